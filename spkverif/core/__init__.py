@@ -1,0 +1,1 @@
+"""Shared ground that every other folder builds on."""
