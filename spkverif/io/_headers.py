@@ -1,0 +1,123 @@
+"""What audio headers promise. libsndfile reads a cut-off file as if it were a shorter one."""
+
+import io
+import struct
+from typing import BinaryIO, NamedTuple
+
+_MAX_CHUNKS = 1000
+_MAX_SPHERE_HEADER = 1 << 20
+_MAX_OGG_PAGE = 65307
+_CHUNKED = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">"}
+
+
+class Sphere(NamedTuple):
+    """The fields of a NIST SPHERE header that decoding needs."""
+
+    size: int
+    rate: int
+    n_channels: int
+    n_frames: int | None
+    shortened: bool
+
+
+def read_sphere_header(file: BinaryIO, file_size: int) -> Sphere:
+    """Parse a SPHERE header and check that the file holds what it claims."""
+    file.seek(8)
+    size = file.readline(32).strip()
+    if not size.isdigit() or not 16 < int(size) <= min(file_size, _MAX_SPHERE_HEADER):
+        raise ValueError("its SPHERE header is truncated or has an impossible size")
+    text = file.read(max(int(size) - file.tell(), 0)).decode("latin-1").partition("end_head")[0]
+    lines = (line.split(None, 2) for line in text.splitlines())
+    fields = {line[0]: line[2].strip() for line in lines if len(line) == 3}
+
+    def number(name: str, default: str = "") -> int:
+        whole = fields.get(name, default).partition(".")[0]
+        if not whole.isdecimal():
+            raise ValueError(f"its SPHERE header has no valid {name}")
+        return int(whole)
+
+    coding = fields.get("sample_coding", "pcm")
+    shortened = "embedded-shorten" in coding
+    if "," in coding and not shortened:
+        raise ValueError(f"its coding, {coding}, is not supported; convert it with w_decode")
+    n_frames = number("sample_count") if shortened or "sample_count" in fields else None
+    header = Sphere(
+        int(size), number("sample_rate"), number("channel_count", "1"), n_frames, shortened
+    )
+    if n_frames and not shortened:
+        width = number("sample_n_bytes", "1" if "law" in coding else "2")
+        _require(n_frames * header.n_channels * width, file_size - header.size)
+    return header
+
+
+def check_container(file: BinaryIO, magic: bytes, file_size: int) -> BinaryIO | None:
+    """Refuse a cut-off WAV, AIFF or Ogg file.
+
+    Returns a mended copy of a WAV whose writer left the length at zero, and otherwise None.
+    """
+    if magic == b"OggS":
+        _check_last_page(file, file_size)
+    if magic not in _CHUNKED:
+        return None
+    position, long_size = 12, None
+    for _ in range(_MAX_CHUNKS):
+        file.seek(position)
+        chunk = file.read(24)
+        if len(chunk) < 8:
+            break
+        name, size = struct.unpack_from(_CHUNKED[magic] + "4sI", chunk)
+        position += 8
+        if name == b"ds64":
+            long_size = int.from_bytes(chunk[16:], "little")
+        elif name in (b"data", b"SSND"):
+            size = long_size or size
+            if size == 0 and magic == b"RIFF":
+                return _with_open_length(file, position, file_size)
+            # Programs that write to a pipe put a length close to 2 or 4 GiB.
+            if long_size or min(abs(size - 2**31), 2**32 - size) > 2**16:
+                _require(size, file_size - position)
+            return None
+        position += size + size % 2
+    raise ValueError("it is truncated or damaged: no samples follow its header")
+
+
+def mp3_states_length(file: BinaryIO) -> bool:
+    """Whether an MP3 has a Xing or Info frame. Without one, its length is an estimate."""
+    file.seek(0)
+    tag = file.read(10)
+    tag_size = sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) + 10
+    file.seek(tag_size if tag.startswith(b"ID3") else 0)
+    frame = file.read(48)
+    return b"Xing" in frame or b"Info" in frame
+
+
+def _require(claimed: int, present: int) -> None:
+    if claimed > present:
+        raise ValueError(
+            f"it is truncated: the header claims {claimed} bytes of samples, but {present} follow"
+        )
+
+
+def _with_open_length(file: BinaryIO, data_start: int, file_size: int) -> BinaryIO | None:
+    file.seek(4)
+    if data_start < int.from_bytes(file.read(4), "little") + 8 == file_size:
+        return None  # The writer did finish: there are no samples, and tags follow.
+    file.seek(0)
+    content = bytearray(file.read())
+    content[4:8] = content[data_start - 4 : data_start] = b"\xff" * 4
+    return io.BytesIO(content)
+
+
+def _check_last_page(file: BinaryIO, file_size: int) -> None:
+    file.seek(max(0, file_size - _MAX_OGG_PAGE))
+    tail = file.read()
+    start = len(tail)
+    while (start := tail.rfind(b"OggS", 0, start)) >= 0:
+        if start + 27 <= len(tail):
+            body = start + 27 + tail[start + 26]
+            end = body + sum(tail[start + 27 : body])
+            closes_stream = tail[start + 5] & 4
+            # Live recorders omit the closing flag, and taggers append bytes after it.
+            if end == len(tail) or (end < len(tail) and closes_stream):
+                return
+    raise ValueError("it is truncated: its last Ogg page is incomplete")
