@@ -3,10 +3,12 @@
 import numpy as np
 from numba import njit
 
+_BLOCK = 2048
+
 
 @njit(nogil=True, cache=True, inline="always")
 def _cell(score: float, origin: float, scale: float, n_cells: int) -> np.uint64:
-    return np.uint64(np.int64(min(max((score - origin) * scale, 0.0), n_cells - 1.0)))
+    return np.uint64(np.int32(min(max((score - origin) * scale, 0.0), n_cells - 1.0)))
 
 
 @njit(nogil=True, cache=True)
@@ -31,16 +33,26 @@ def rank_among(
     for i in range(n_cells):
         first[i + 1] += first[i]
 
-    for i in range(len(scores)):
-        cell = _cell(scores[i], origin, scale, n_cells)
-        low, high = np.uint64(first[cell]), np.uint64(first[cell + one])
-        while low < high:
-            middle = (low + high) >> one
-            if levels[middle] <= scores[i]:
-                low = middle + one
-            else:
-                high = middle
-        ranks[i] = low
+    unsettled, ends = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(scores), _BLOCK):
+        block, found = scores[start : start + _BLOCK], ranks[start : start + _BLOCK]
+        # Three simple loops let the processor overlap its memory reads.
+        for i in range(len(block)):
+            found[i] = _cell(block[i], origin, scale, n_cells)
+        n_unsettled = np.uint64(0)
+        for i in range(len(block)):
+            cell = np.uint64(found[i])
+            found[i] = first[cell]
+            unsettled[n_unsettled], ends[n_unsettled] = i, first[cell + one]
+            n_unsettled += np.uint64(first[cell] < first[cell + one])
+        for k in range(n_unsettled):
+            at = unsettled[k]
+            low, width = np.uint64(found[at]), np.uint64(ends[k] - found[at])
+            while width > one:
+                half = width >> one
+                low += half * np.uint64(levels[low + half] <= block[at])
+                width -= half
+            found[at] = low + np.uint64(levels[low] <= block[at])
 
 
 @njit(nogil=True, cache=True)

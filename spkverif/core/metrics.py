@@ -44,7 +44,7 @@ CostLike = Cost | Sequence[float] | str
 SRE2006 = Cost(c_miss=10.0, c_fa=1.0, p_target=0.01)
 SRE2010 = Cost(c_miss=1.0, c_fa=1.0, p_target=0.001)
 
-_MAX_TARGETS_IN_CACHE = 250_000
+_MAX_TARGETS_IN_CACHE = 400_000
 _NAMED_COSTS = {
     **dict.fromkeys(["sre06", "sre2006", "sre08", "sre2008"], SRE2006),
     **dict.fromkeys(["sre10", "sre2010"], SRE2010),
