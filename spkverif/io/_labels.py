@@ -1,0 +1,50 @@
+"""The spellings of genders, sides and NIST recording ids."""
+
+import os
+import re
+from typing import Any
+
+import pandas as pd
+
+from ._tables import parse_choice
+from .audio import AUDIO_SUFFIXES
+
+GENDERS: dict[str, str | None] = {
+    **dict.fromkeys(("m", "male", "man", "masculine", "male_masculine"), "m"),
+    **dict.fromkeys(("f", "female", "woman", "feminine", "female_feminine"), "f"),
+    **dict.fromkeys(("x", "other", "nonbinary", "non-binary"), "x"),
+    **dict.fromkeys(("", "u", "unknown", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")),
+}
+_SIDES = {"a": "A", "b": "B", "left": "A", "right": "B", "": None}
+
+
+def normalize_gender(label: Any) -> Any:
+    """Return "m" or "f" for the usual spellings, and None for a missing or unknown gender.
+
+    "other" and "non-binary" give "x". Any other label is returned as it is.
+    """
+    return None if pd.isna(label) else GENDERS.get(str(label).strip().lower(), label)
+
+
+def parse_genders(cells: pd.Series) -> pd.Series:
+    # A typing error would become a third gender, and its trials would be left out.
+    return parse_choice(cells, GENDERS, "Write m, f, x (other) or nothing.")
+
+
+def parse_sides(cells: pd.Series) -> pd.Series:
+    # Numbers are refused: sph2pipe counts channels from 1, and Kaldi from 0.
+    return parse_choice(cells, _SIDES, "Write A for the first channel and B for the second.")
+
+
+def split_side(entry: str) -> tuple[str, str | None]:
+    """Split "dir/segment.sph:a" into "dir/segment.sph" and "A"."""
+    return (entry[:-2], entry[-1].upper()) if re.search(":[ABab]$", entry) else (entry, None)
+
+
+def nist_id(entry: str) -> str:
+    """Turn "dir/segment.sph:A" into "segment:a"."""
+    file, side = split_side(entry)
+    name = file.replace("\\", "/").rpartition("/")[2]
+    stem, suffix = os.path.splitext(name)
+    segment = stem if suffix.lower() in AUDIO_SUFFIXES else name
+    return f"{segment}:{side.lower()}" if side else segment

@@ -1,0 +1,244 @@
+"""Text tables as people and spreadsheets save them.
+
+A table is read as a DataFrame of stripped strings, "" where a cell is empty. Its index holds
+the line numbers, for error messages.
+"""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+MAX_LIST_BYTES = 2**31
+MAX_COLUMNS = 4096
+_MAX_TITLE_LINES = 50
+_MAX_HEADER_CHARACTERS = 100_000
+_PADDING = " \t\n\xa0\u202f\u3000\u200b\ufeff"
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+@contextmanager
+def reading(path: str | os.PathLike) -> Iterator[None]:
+    """Put the name of the file before the cause of any ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Cannot read {os.fspath(path)}: {error}") from None
+
+
+def read_text(path: str | os.PathLike, encoding: str) -> str:
+    """Return the text of a list, with any kind of line end as a newline."""
+    if os.path.getsize(path) > MAX_LIST_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_LIST_BYTES >> 30} GiB. Split it.")
+    remedy = (
+        f"it is not {encoding} text. Save it as 'CSV UTF-8', or pass its encoding, "
+        "such as encoding='cp1252' or encoding='utf-16'."
+    )
+    try:
+        text = Path(path).read_text(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise ValueError(remedy) from None
+    if "\0" in text:
+        raise ValueError(remedy)
+    if not text or text.isspace():
+        raise ValueError("the list is empty.")
+    return text
+
+
+def lines_of(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and stripped text of each line that is neither blank nor a comment."""
+    for number, match in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
+        line = match[0].strip(_PADDING)
+        if line and not line.startswith("# "):
+            yield number, line
+
+
+def map_cells(cells: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
+    """Apply `function` once per distinct cell: long lists repeat a few ids."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    values = np.empty(len(distinct), object)
+    values[:] = [function(cell) for cell in distinct.tolist()]
+    return pd.Series(values[codes], index=cells.index, name=cells.name, dtype=object)
+
+
+def as_text(cell: Any) -> Any:
+    """Put an apostrophe before what a spreadsheet would take as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _clean(cell: str) -> str:
+    cell = cell.strip(_PADDING)
+    if cell.startswith('="') and cell.endswith('"') and cell[2:-1].isalnum():
+        return cell[2:-1]  # How exports keep the zeros of 007.
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.DataFrame:
+    """Split the lines from `first_line` on into `width` columns; " " is any white space."""
+    if width > MAX_COLUMNS:
+        raise ValueError(f"it has {width} columns, over the limit of {MAX_COLUMNS}.")
+    body = text.split("\n", first_line - 1)[-1]
+    if "# " in body:
+        # Comments become blank lines, but "# 1.wav" is the name of a file.
+        body = re.sub(r"(?m)^# (?![^,;\t|\n]*\.\w+([,;\t|]|$)).*", "", body)
+    # A first row with one spare cell fixes the width, and lets rows end in a delimiter.
+    ruler = delimiter.join("-" * (width + 1)) + "\n"
+    try:
+        raw = pd.read_csv(
+            io.BytesIO((ruler + body).encode()),
+            sep=r"\s+" if delimiter == " " else delimiter,
+            quoting=csv.QUOTE_NONE if delimiter == " " else csv.QUOTE_MINIMAL,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        ).iloc[1:]
+    except pd.errors.ParserError as error:
+        if found := re.search(r"in line (\d+), saw", str(error)):
+            raise ValueError(_too_wide(int(found[1]) + first_line - 2, width)) from None
+        raise ValueError(f"a quotation mark is never closed ({error}).") from None
+    raw.index = pd.RangeIndex(first_line, first_line + len(raw))
+    clean = (lambda cell: cell.strip(_PADDING)) if delimiter == " " else _clean
+    cells = pd.DataFrame({column: map_cells(raw[column], clean) for column in raw})
+    filled = cells.to_numpy() != ""
+    if filled[:, width].any():
+        raise ValueError(_too_wide(cells.index[filled[:, width].argmax()], width))
+    cells = cells.iloc[filled.any(axis=1), :width]
+    cells.attrs["delimiter"] = delimiter
+    return cells
+
+
+def _too_wide(line: int, width: int) -> str:
+    return (
+        f"line {line} has more than the {width} columns of the first row. "
+        "Remove the extra cells, or quote a cell that holds the delimiter."
+    )
+
+
+def _column_names(header: list[str], aliases: Mapping[str, Collection[str]]) -> list[str]:
+    """Lower-case the names, and rename the best alias of each column that is absent."""
+    names = [" ".join(_clean(name).lower().split()) for name in header]
+    bare = [re.sub(r"[\W_]+", "", name) for name in names]
+    for column, others in aliases.items():
+        for alias in (column, *others):
+            if column not in names and alias in bare:
+                names[bare.index(alias)] = column
+    return names
+
+
+def read_table(
+    text: str,
+    aliases: Mapping[str, Collection[str]],
+    is_header: Callable[[list[str]], bool],
+) -> pd.DataFrame | None:
+    """Read the table below the line that `is_header` accepts, or return None if none is."""
+    found = []
+    lines = text[: _MAX_TITLE_LINES * _MAX_HEADER_CHARACTERS].split("\n", _MAX_TITLE_LINES)
+    for number, line in islice(enumerate(lines, 1), _MAX_TITLE_LINES):
+        for delimiter in ",\t;| ":
+            if len(line) > _MAX_HEADER_CHARACTERS or (
+                delimiter == " " and re.search("[,\t;|]", line)
+            ):
+                continue
+            header = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+            names = _column_names(header, aliases)
+            if is_header(names):
+                # A title may hold a column's name too, but the header holds more of them.
+                found.append((-len(aliases.keys() & names), delimiter == " ", number, delimiter))
+    if not found:
+        return None
+    *_, number, delimiter = min(found)
+    line = lines[number - 1].strip(" ")
+    width = len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+    if line.startswith("# "):  # numpy.savetxt writes the header as a comment.
+        return read_table(text.replace(line, line[2:], 1), aliases, is_header)
+    cells = read_cells(text, delimiter, number, width)
+    header_row = cells.iloc[0]
+    cells = cells[(cells != header_row).any(axis=1)]  # Joined files repeat the header.
+    cells.columns = _column_names(header_row.tolist(), aliases)
+    return _without_unnamed_columns(cells)
+
+
+def _without_unnamed_columns(cells: pd.DataFrame) -> pd.DataFrame:
+    if cells.empty:
+        raise ValueError("the list is empty: it has a header but no rows.")
+    named = cells.columns != ""
+    for position in np.flatnonzero(~named):
+        column = cells.iloc[:, position]
+        is_saved_index = position == 0 and column.str.isdecimal().all()
+        if not is_saved_index and (column != "").any():
+            line = (column != "").idxmax()
+            raise ValueError(
+                f"line {line} has {column[line]!r} in column {position + 1}, which has no name. "
+                "Name the column or remove it."
+            )
+    cells = cells.loc[:, named]
+    if cells.columns.has_duplicates:
+        twice = cells.columns[cells.columns.duplicated()][0]
+        raise ValueError(f"two columns are named {twice!r}. Rename one.")
+    return cells
+
+
+def refuse(cells: pd.Series, wrong: Any, remedy: str) -> None:
+    """Raise for the first cell that is marked `wrong`."""
+    if np.any(wrong):
+        row = int(np.argmax(np.asarray(wrong)))
+        cell = cells.iloc[row]
+        what = f"{cells.name} {cell[:200]!r}" if cell else f"no {cells.name}"
+        raise ValueError(f"line {cells.index[row]} has {what}. {remedy}")
+
+
+def parse_choice(cells: pd.Series, choices: Mapping[str, Any], remedy: str) -> pd.Series:
+    """Look up each cell, in any letter case."""
+    values = map_cells(cells, lambda cell: choices.get(cell.lower(), Ellipsis))
+    refuse(cells, values.to_numpy() == Ellipsis, remedy)
+    return values
+
+
+def holds_only(cells: pd.Series, words: Collection[str]) -> bool:
+    """Whether every cell is one of `words`, in any letter case."""
+    return cells.iloc[0].lower() in words and all(cell.lower() in words for cell in cells.unique())
+
+
+def parse_numbers(cells: pd.Series) -> pd.Series:
+    """Convert to floats, NaN where empty. A decimal comma is read where it cannot mislead."""
+    try:
+        return cells.where(cells != "", "nan").astype(float)
+    except ValueError:
+        text = cells.str.replace("\u2212", "-")
+    has_comma = text.str.contains(",", regex=False)
+    could_be_thousands = text[has_comma].str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
+    if text.str.contains(".", regex=False).any() or (
+        could_be_thousands and cells.attrs.get("delimiter") != ";"
+    ):
+        refuse(cells, has_comma, "Write decimals with a point, and no thousands separator.")
+    text = text.str.replace(",", ".")
+    wrong = pd.to_numeric(text, errors="coerce").isna() & (text != "")
+    refuse(cells, wrong, "Write a plain number, such as 12.5.")
+    return text.where(text != "", "nan").astype(float)
+
+
+def parse_other(cells: pd.Series) -> pd.Series:
+    """A user's own column: booleans if it holds only true and false, else labels."""
+    if holds_only(cells, ("true", "false", "")) and (cells != "").any():
+        flags = map_cells(cells, lambda cell: BOOLEANS.get(cell.lower()))
+        return flags.astype("boolean" if flags.isna().any() else bool)
+    return map_cells(cells, lambda cell: cell or None)
+
+
+def finish(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Assemble the result, with pandas' own type for text and rows numbered from 0."""
+    table = pd.DataFrame(columns).infer_objects().reset_index(drop=True)
+    table.attrs.clear()
+    return table
