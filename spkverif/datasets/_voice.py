@@ -28,7 +28,7 @@ _CONSONANTS = [
     (260, 1500, 2600, 0.35, 0.12, 3800),  # z
 ]
 _PHONES = np.array(_VOWELS + _CONSONANTS)
-_HIGH_FORMANTS = np.array([3400.0, 4400, 5300, 6100, 6900])
+_HIGH_FORMANTS = np.array([3450.0, 4550, 5550, 6550, 7500])
 _BANDWIDTHS = np.array([80.0, 100, 140, 200, 280, 400, 550, 700])
 
 # Standard deviations of log formant frequency. Their ratio sets how hard the corpus is.
@@ -141,16 +141,18 @@ def _filter_source(
     """
     n_formants = len(bandwidths)
     now = aims[0].copy()
-    gain, a1, a2 = np.empty(n_formants), np.empty(n_formants), np.empty(n_formants)
+    a1, a2, slope = np.empty(n_formants), np.empty(n_formants), np.empty(n_formants)
     y1, y2 = np.zeros(n_formants), np.zeros(n_formants)
+    for k in range(n_formants):
+        a1[k], a2[k] = _resonator(now[4 + k], bandwidths[k])
     decay = np.exp(-2 * np.pi * brightness / RATE)
     phase = glottis = carried = hiss1 = hiss2 = 0.0
     for step in range(len(signal) // _SAMPLES_PER_STEP + 1):
         for k in range(len(now)):
             now[k] += (0.06 if k == 0 else 0.3) * (aims[step, k] - now[k])
         for k in range(n_formants):
-            a1[k], a2[k] = _resonator(now[4 + k], bandwidths[k])
-            gain[k] = 1 - a1[k] - a2[k]
+            # A formant that jumped once a step would click, so it moves with every sample.
+            slope[k] = (_resonator(now[4 + k], bandwidths[k])[0] - a1[k]) / _SAMPLES_PER_STEP
         h1, h2 = _resonator(now[3], 900.0)
         advance, voicing, frication = now[0] / RATE, now[1], now[2]
 
@@ -166,9 +168,9 @@ def _filter_source(
                 carried = 1 - phase / advance
             glottis = decay * glottis + voicing * (pulse + breathiness * noise)
             value = glottis
-            # Highest first: the low formants change fastest, and later ones would amplify that.
-            for k in range(n_formants - 1, -1, -1):
-                value = gain[k] * value + (a1[k] * y1[k] + a2[k] * y2[k])
+            for k in range(n_formants):
+                a1[k] += slope[k]
+                value = (1 - a1[k] - a2[k]) * value + (a1[k] * y1[k] + a2[k] * y2[k])
                 y2[k], y1[k] = y1[k], value
             hiss1, hiss2 = frication * noise + h1 * hiss1 + h2 * hiss2, hiss1
             signal[i] = value + hiss1
