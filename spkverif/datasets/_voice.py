@@ -31,10 +31,13 @@ _PHONES = np.array(_VOWELS + _CONSONANTS)
 _HIGH_FORMANTS = np.array([3450.0, 4550, 5550, 6550, 7500])
 _BANDWIDTHS = np.array([80.0, 100, 140, 200, 280, 400, 550, 700])
 
-# Standard deviations of log formant frequency. Their ratio sets how hard the corpus is.
-_SPEAKER_TRACT, _SPEAKER_FORMANT, _SPEAKER_ACCENT = 0.03, 0.03, 0.05
-_SESSION_TRACT, _SESSION_JAW, _SESSION_LIPS = 0.03, 0.07, 0.04
-_ARTICULATION = 0.03
+# Standard deviations of log formant frequency. Their ratio sets how hard the corpus is, and they
+# are small so that a session moves a supervector nearly linearly, which is what NAP can undo.
+_SPEAKER_TRACT, _SPEAKER_FORMANT, _SPEAKER_ACCENT = 0.01, 0.01, 0.037
+_SESSION_JAW, _SESSION_STYLE = 0.07, 0.015
+_ARTICULATION = 0.01
+# A speaking style raises some formants of some phones and lowers others, alike for everyone.
+_STYLE = np.random.default_rng(0).choice([-1, 1], (len(_PHONES), 4))
 
 
 class Voice(NamedTuple):
@@ -66,11 +69,10 @@ def draw_voice(rng: np.random.Generator, female: bool) -> Voice:
 
 def on_another_day(rng: np.random.Generator, voice: Voice) -> Voice:
     """Shift a voice along a few directions that all speakers share, as NAP and JFA assume."""
-    effort, lips = rng.normal(size=2)
+    effort, style = rng.normal(size=2)
     formants = voice.formants.copy()
-    formants[:, :4] *= rng.lognormal(0, _SESSION_TRACT)
     formants[:, 0] *= np.exp(_SESSION_JAW * effort)
-    formants[:, 1:3] *= np.exp(_SESSION_LIPS * lips)
+    formants[:, :4] *= np.exp(_SESSION_STYLE * style * _STYLE)
     return voice._replace(
         formants=formants,
         pitch=voice.pitch * np.exp(0.05 * effort),
