@@ -143,7 +143,9 @@ def test_plot_again_on_other_axes_with_a_style(display):
 
 
 @each_display
-@pytest.mark.parametrize("scores", [[0, 0, 0, 0], [5, 5, 1, 1], [np.inf, 1, 2, -np.inf]])
+@pytest.mark.parametrize(
+    "scores", [[0, 0, 0, 0], [5, 5, 1, 1], [0.1 + 0.2, 0.3, 0.3, 0.3], [np.inf, 1, 2, -np.inf]]
+)
 def test_tied_separated_and_infinite_scores_can_be_drawn(display, scores):
     shown = display.from_scores([1, 1, 0, 0], scores)
     shown.figure_.canvas.draw()

@@ -86,7 +86,8 @@ def _histogram(scores: np.ndarray, n_trials: int, narrowest: float) -> Histogram
     """Bin sorted scores by Rice's rule. Equal scores get a bar `narrowest` wide."""
     low, high = scores[[0, -1]] if len(scores) else (0, 0)
     n_bins = min(100, round(2 * n_trials ** (1 / 3)))
-    if low == high:
+    if np.isclose(low, high, rtol=1e-12, atol=0):
+        narrowest = max(narrowest, 1e-9 * abs(low))
         low, high, n_bins = low - narrowest / 2, high + narrowest / 2, 1
     counts, edges = np.histogram(scores, n_bins, (low, high))
     return Histogram(edges, counts / np.diff(edges) / n_trials, n_trials)
