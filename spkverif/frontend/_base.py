@@ -1,0 +1,65 @@
+"""What the front end's transformers share."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from ..core.cluster import cluster_map, shards
+from ..core.parallel import thread_map
+from ..core.validation import check_number
+from ._audio import lowest_rate
+from .recordings import Recording, existing_paths, split_corpus
+
+Result = TypeVar("Result")
+
+
+class Part(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """A transformer of sequences that needs no labels, and works unfitted too."""
+
+    _label_free = True
+
+    def _check_parameters(self) -> None:
+        """Raise if a parameter is out of range."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.requires_fit = False
+        return tags
+
+
+class AudioPart(Part, auto_wrap_output_keys=None):
+    """A part that cuts recordings into frames."""
+
+    frame_length: float
+    frame_step: float
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn ``sample_rate_``, the lowest rate in `X`, to which audio is then resampled.
+
+        Unfitted, the transformer takes each recording at its own rate.
+        """
+        self._check_parameters()
+        self.sample_rate_ = lowest_rate(split_corpus(X)[0])
+        return self
+
+    def _check_parameters(self) -> None:
+        check_number(self, "frame_length", 0.002, 1)
+        check_number(self, "frame_step", 0.001, 1)
+
+    def _framing(self, rate: int) -> tuple[int, int]:
+        """Give the length and step of frames in samples, halves rounded up."""
+        return int(self.frame_length * rate + 0.5), int(self.frame_step * rate + 0.5)
+
+
+def map_recordings(
+    function: Callable[[Recording], Result], recordings: Sequence[Recording]
+) -> list[Result]:
+    """Apply a picklable function to each recording, on the cluster if there is one."""
+    existing_paths(recordings)
+    pieces = [recordings[shard] for shard in shards(len(recordings))]
+    results = cluster_map(partial(thread_map, function, label="Front end"), pieces)
+    return [result for piece in results for result in piece]

@@ -1,0 +1,225 @@
+"""From recordings to features in one pass."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.containers import Features
+from ..core.store import StoredArray
+from ..core.validation import check_number
+from ..io.audio import MAX_RATE, MIN_RATE
+from ._audio import lowest_rate, open_audio
+from ._base import Part, map_recordings
+from .cache import cached
+from .cepstra import MFCC, PLP, Cepstra
+from .normalization import CMN, FeatureWarper, Normalizer
+from .recordings import Recording, existing_paths, split_corpus
+from .vad import VAD, EnergyVAD
+
+_BY_NAME: dict[str, dict[str, type[Part]]] = {
+    "cepstra": {"mfcc": MFCC, "plp": PLP},
+    "vad": {"energy": EnergyVAD},
+    "normalize": {"warp": FeatureWarper, "cmn": CMN},
+}
+_BASES = {"cepstra": Cepstra, "vad": VAD, "normalize": Normalizer}
+
+
+def _resolve(role: str, value: Any) -> Any:
+    """Replace the name of a part by a new instance."""
+    return _BY_NAME[role][value]() if isinstance(value, str) and value in _BY_NAME[role] else value
+
+
+def _checked(role: str, value: Any) -> Any:
+    part = _resolve(role, value)
+    if not isinstance(part, _BASES[role]):
+        choices = ", ".join(
+            f"{kind.__name__}() or {name!r}" for name, kind in _BY_NAME[role].items()
+        )
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{role} of FrontEnd must be a part such as {choices}, not {value!r}.")
+    part._check_parameters()  # type: ignore[attr-defined]
+    return part
+
+
+@dataclass(frozen=True)
+class _Chain:
+    """The checked parts, which take one recording from audio to features."""
+
+    rate: int
+    cepstra: Cepstra
+    deltas: int
+    vad: VAD | None
+    normalizers: list[Normalizer]
+
+    def features(self, recording: Recording) -> np.ndarray:
+        audio = open_audio(recording, self.rate, bool(self.vad and self.vad._needs_other_side()))
+        frames = self.cepstra._compute(audio, self.deltas)
+        if audio.is_constant():
+            raise ValueError(
+                f"There is no speech in {recording.name}: it is silent. Remove it; check_corpus "
+                "lists all such recordings."
+            )
+        if self.vad is not None:
+            mask = self.vad._detect(audio, *self.cepstra._framing(self.rate))
+            frames = frames.compress(mask, axis=0)
+            if not len(frames):
+                raise ValueError(
+                    f"{type(self.vad).__name__} found no speech in {recording.name}. Remove it, "
+                    "or keep every frame with vad=None."
+                )
+        for normalizer in self.normalizers:
+            frames = normalizer._normalize(frames, self.cepstra.frame_step)
+        return frames
+
+    def stored_features(self, folder: Path, settings: str, recording: Recording) -> StoredArray:
+        evidence = self.vad._evidence(recording) if self.vad else b""
+        return cached(folder, settings, recording, evidence, partial(self.features, recording))
+
+    def settings(self) -> str:
+        parts = [part for part in (self.cepstra, self.vad, *self.normalizers) if part is not None]
+        described = [(type(part).__qualname__, part.get_params()) for part in parts]
+        return str(joblib.hash((self.rate, self.deltas, described), "sha1"))
+
+
+class FrontEnd(Part, auto_wrap_output_keys=None):
+    """Turns recordings into `Features`: cepstra, deltas, speech detection, then normalisation.
+
+    A part is given as a transformer, or by name for its default settings. Either way its
+    parameters can be searched, as in ``cepstra__n_cepstra`` or, in a list, ``normalize__1__window``.
+
+    Parameters
+    ----------
+    cepstra : MFCC, PLP, "mfcc" or "plp", default="mfcc"
+        Its frames are also those of the other parts.
+    vad : EnergyVAD, SpectralSubtractionVAD, TranscriptVAD, "energy", "spectral" or None, \
+default="energy"
+    deltas : int, default=1
+        Orders of derivatives to append: 0 (or None) to 3. They are taken before silence is dropped.
+    normalize : CMN, FeatureWarper, "cmn", "warp", a list of these, or None, default="warp"
+    sample_rate : int, optional
+        Audio is resampled to this rate; by default, the lowest one seen in `fit`.
+    cache : path, optional
+        A folder in which to keep the features, which are then read from disk on demand.
+
+    Attributes
+    ----------
+    sample_rate_ : int
+    """
+
+    def __init__(
+        self,
+        cepstra: Cepstra | str = "mfcc",
+        vad: VAD | str | None = "energy",
+        deltas: int | None = 1,
+        normalize: Normalizer | str | list[Normalizer | str] | None = "warp",
+        sample_rate: int | None = None,
+        cache: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.cepstra = cepstra
+        self.vad = vad
+        self.deltas = deltas
+        self.normalize = normalize
+        self.sample_rate = sample_rate
+        self.cache = cache
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check that all files exist, and learn the sample rate from their headers.
+
+        Parameters
+        ----------
+        X : DataFrame, or sequence of paths or of (waveform, sample_rate)
+            A table has ``path``, and optionally ``side``, ``start``, ``end`` and ``distortion``.
+        y : ignored
+        """
+        check_number(self, "sample_rate", MIN_RATE, MAX_RATE, integer=True, optional=True)
+        recordings, _ = split_corpus(X)
+        existing_paths(recordings)
+        self.sample_rate_ = self._chain(
+            self.sample_rate or lowest_rate(recordings), recordings
+        ).rate
+        return self
+
+    def transform(self, X: Any) -> Features:
+        """Compute the features of the speech in each recording.
+
+        Parameters
+        ----------
+        X : DataFrame, or sequence of paths or of (waveform, sample_rate)
+
+        Returns
+        -------
+        Features
+            One (n_speech_frames, (n_cepstra + energy) * (1 + deltas)) array per recording, with
+            the corpus rows as ``table``.
+        """
+        if not hasattr(self, "sample_rate_"):
+            check_is_fitted(self)
+        recordings, table = split_corpus(X)
+        chain = self._chain(self.sample_rate_, recordings)
+        if self.cache is None:
+            return Features(map_recordings(chain.features, recordings), table)
+        folder = Path(self.cache).expanduser().absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        store = partial(chain.stored_features, folder, chain.settings())
+        return Features(map_recordings(store, recordings), table)
+
+    def _chain(self, rate: int, recordings: list[Recording]) -> _Chain:
+        check_number(self, "deltas", 0, 3, integer=True, optional=True)
+        cepstra = _checked("cepstra", self.cepstra)
+        cepstra._plan(int(rate))
+        vad = None if self.vad is None else _checked("vad", self.vad)
+        if vad is not None:
+            vad._check_recordings(recordings)
+        steps = self.normalize if isinstance(self.normalize, list | tuple) else [self.normalize]
+        normalizers = [_checked("normalize", step) for step in steps if step is not None]
+        return _Chain(int(rate), cepstra, int(self.deltas or 0), vad, normalizers)
+
+    def _parts(self) -> dict[str, Any]:
+        """Give the parts by the prefix of their parameters, with new instances for names."""
+        parts = {role: _resolve(role, getattr(self, role)) for role in _BY_NAME}
+        if isinstance(self.normalize, list | tuple):
+            for i, step in enumerate(self.normalize):
+                parts[f"normalize__{i}"] = _resolve("normalize", step)
+        return {prefix: part for prefix, part in parts.items() if isinstance(part, Part)}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the parameters; with `deep`, also those of named and listed parts."""
+        params: dict[str, Any] = super().get_params(deep=False)
+        for prefix, part in self._parts().items() if deep else ():
+            params.update({f"{prefix}__{key}": value for key, value in part.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A named part whose settings change is replaced by an instance."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key in (key for key in params if "__" in key):
+            prefix, _, name = key.rpartition("__")
+            parts = self._parts()
+            if prefix not in parts:
+                raise ValueError(
+                    f"Invalid parameter {key!r} for FrontEnd, whose parts are {list(parts)}."
+                )
+            part, value = parts[prefix], params[key]
+            before = part.get_params().get(name)
+            part.set_params(**{name: value})
+            if type(before) is type(value) and before == value:
+                continue
+            if prefix in _BY_NAME:
+                setattr(self, prefix, part)
+            else:
+                steps = list(self.normalize)  # type: ignore[arg-type]
+                steps[int(prefix.rpartition("__")[2])] = part
+                self.normalize = steps
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = True
+        return tags

@@ -1,0 +1,159 @@
+"""The forms in which users give recordings, reduced to one."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.containers import Features, Statistics, Vectors
+from ..core.validation import some
+from ..io.audio import MAX_RATE, MIN_RATE
+
+_FORMS = "a corpus table, a list of paths or a list of (waveform, sample_rate) pairs"
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One corpus row: where the audio is, and which part of it is meant."""
+
+    source: str | tuple[np.ndarray, int]
+    row: int
+    id: Any = None
+    side: Any = None
+    start: float | None = None
+    end: float | None = None
+    distortion: Callable[[np.ndarray, int], np.ndarray] | None = None
+
+    @property
+    def name(self) -> str:
+        """The recording as error messages call it."""
+        known_as = self.source if isinstance(self.source, str) else self.id
+        details = [
+            f"{field} {getattr(self, field)}"
+            for field in ("side", "start", "end")
+            if getattr(self, field) is not None
+        ]
+        name = f"recording {self.row}" if known_as is None else f"recording '{known_as}'"
+        return f"{name} ({', '.join(details)})" if details else name
+
+    @property
+    def channel(self) -> int | None:
+        """The side as a column number."""
+        if self.side is None:
+            return None
+        side = str(self.side).strip().upper()
+        if side in ("A", "B"):
+            return "AB".index(side)
+        # As text, "1" could be either side: sph2pipe counts from 1 and Kaldi from 0.
+        if isinstance(self.side, int | float | np.number) and self.side in range(256):
+            return int(self.side)
+        raise ValueError(f"The side of {self.name} must be 'A', 'B' or an integer from 0.")
+
+
+def _is_pair(item: Any) -> bool:
+    return (
+        isinstance(item, tuple | list)
+        and len(item) == 2
+        and isinstance(item[1], Real)
+        and np.ndim(item[0]) > 0
+    )
+
+
+def as_corpus(X: Any) -> pd.DataFrame:
+    """Give recordings as a corpus table.
+
+    Parameters
+    ----------
+    X : DataFrame, or sequence of paths or of (waveform, sample_rate)
+
+    Returns
+    -------
+    DataFrame
+        `X` itself if it is a table. Each cell of ``path`` is a path or a pair.
+    """
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"Expected {_FORMS}, not one path. Pass [{os.fspath(X)!r}] for one recording, or "
+            "read_corpus(path) for a folder or a table."
+        )
+    if _is_pair(X):
+        raise TypeError(f"Expected {_FORMS}, not one pair. Pass [(waveform, sample_rate)].")
+    if isinstance(X, Features | Statistics | Vectors | Mapping | Set) or not (
+        isinstance(X, Iterable) and hasattr(X, "__len__")
+    ):
+        raise TypeError(f"Expected {_FORMS}, not {type(X).__name__}.")
+    if not len(X):  # type: ignore[arg-type]
+        raise ValueError("There are no recordings: the list is empty. Check the folder or pattern.")
+    if isinstance(X, pd.DataFrame):
+        if "path" not in X:
+            raise ValueError(f"The corpus needs a 'path' column, but has {some(X.columns, 10)}.")
+        return X
+    cells = np.fromiter(X.tolist() if isinstance(X, np.ndarray) and X.dtype.kind == "U" else X, "O")
+    return pd.DataFrame({"path": cells}, index=X.index if isinstance(X, pd.Series) else None)
+
+
+def _source(cell: Any, row: int) -> str | tuple[np.ndarray, int]:
+    if isinstance(cell, str | os.PathLike):
+        return os.fspath(cell)
+    if not _is_pair(cell):
+        hint = " A waveform needs its rate beside it." if isinstance(cell, np.ndarray) else ""
+        raise TypeError(f"Expected {_FORMS}, but recording {row} is {type(cell).__name__}.{hint}")
+    waveform, rate = np.asarray(cell[0]), cell[1]
+    if waveform.ndim > 2 or waveform.dtype.kind not in "iuf":
+        raise ValueError(
+            f"The waveform of recording {row} must hold numbers, of shape (n_samples,) or "
+            f"(n_samples, n_channels), not {waveform.dtype} of shape {waveform.shape}."
+        )
+    if not (MIN_RATE <= rate <= MAX_RATE and rate == int(rate)):
+        raise ValueError(
+            f"The sample rate of recording {row} must be a whole number of Hz from {MIN_RATE} "
+            f"to {MAX_RATE}, not {rate}."
+        )
+    return waveform, int(rate)
+
+
+def _cells(corpus: pd.DataFrame, column: str) -> list[Any]:
+    if column not in corpus.columns:
+        return [None] * len(corpus)
+    cells = [None if pd.isna(cell) or cell == "" else cell for cell in corpus[column].tolist()]
+    if column not in ("start", "end"):
+        return cells
+    try:
+        return [None if cell is None else float(cell) for cell in cells]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The corpus column '{column}' must hold seconds: {error}.") from None
+
+
+def split_corpus(X: Any) -> tuple[list[Recording], pd.DataFrame]:
+    """Give the recordings of `X`, and its table without waveforms and distortions."""
+    table = as_corpus(X)
+    sources = [_source(cell, row) for row, cell in enumerate(table["path"].tolist())]
+    columns = [_cells(table, name) for name in ("id", "side", "start", "end", "distortion")]
+    recordings = [
+        Recording(*cells) for cells in zip(sources, range(len(table)), *columns, strict=True)
+    ]
+    paths = [source if isinstance(source, str) else None for source in sources]
+    unwanted = ["distortion"] if "distortion" in table.columns else []
+    if not any(paths):
+        unwanted.append("path")
+    elif None in paths:
+        table = table.assign(path=paths)
+    if len(unwanted) == table.shape[1]:
+        return recordings, pd.DataFrame(index=table.index)
+    return recordings, table.drop(columns=unwanted) if unwanted else table
+
+
+def existing_paths(recordings: Sequence[Recording]) -> list[str]:
+    """Give each file once, or name those that are missing."""
+    paths = list(dict.fromkeys(r.source for r in recordings if isinstance(r.source, str)))
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        raise FileNotFoundError(
+            f"{len(missing):,} of the {len(paths):,} audio files in the list do not exist: "
+            f"{some(missing)}. Correct the paths (relative ones start at {os.getcwd()}) or "
+            "remove the rows."
+        )
+    return paths

@@ -1,0 +1,144 @@
+"""Voice activity detection: the base class, and detection by energy."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.validation import check_number
+from ._audio import Audio, open_audio
+from ._base import AudioPart, map_recordings
+from ._fft import load_frames, remove_mean
+from ._lanes import LANES, kernel, new_tile, put
+from .recordings import Recording, split_corpus
+
+# Frames this far below the loudest, in dB, are padding or muting and say nothing about the noise.
+_MUTED = 90.0
+# Steady noise varies by about 1 dB from frame to frame.
+_MIN_CONTRAST = 2.0
+
+
+class VAD(AudioPart, auto_wrap_output_keys=None):
+    """A part that tells which frames hold speech."""
+
+    def transform(self, X: Any) -> list[np.ndarray]:
+        """Find the speech.
+
+        Parameters
+        ----------
+        X : DataFrame, or sequence of paths or of (waveform, sample_rate)
+
+        Returns
+        -------
+        list of bool ndarray of shape (n_frames,)
+            One mask per recording, true for speech.
+        """
+        self._check_parameters()
+        recordings, _ = split_corpus(X)
+        self._check_recordings(recordings)
+        return map_recordings(self._transform_one, recordings)
+
+    def _transform_one(self, recording: Recording) -> np.ndarray:
+        audio = open_audio(recording, getattr(self, "sample_rate_", None), self._needs_other_side())
+        return self._detect(audio, *self._framing(audio.rate))
+
+    def _needs_other_side(self) -> bool:
+        return False
+
+    def _check_recordings(self, recordings: list[Recording]) -> None:
+        """Raise, before any audio is read, if some recordings cannot be handled."""
+
+    def _evidence(self, recording: Recording) -> bytes:
+        """Give whatever the mask depends on besides audio and parameters, for the cache."""
+        return b""
+
+    def _detect(self, audio: Audio, length: int, step: int) -> np.ndarray:
+        """Give the mask of frames whose length and step are given in samples."""
+        raise NotImplementedError
+
+
+class EnergyVAD(VAD, auto_wrap_output_keys=None):
+    """Keeps frames that are near the recording's loud level and above its noise.
+
+    Both levels are measured in the recording, so gain does not matter. Audio of steady level
+    gives no way to tell speech from noise, and is kept whole.
+
+    Parameters
+    ----------
+    dynamic_range : float, default=40.0
+        Frames more than this many dB below the loud level are dropped.
+    noise_margin : float, default=3.0
+        Frames must be this many dB above the noise, or halfway to the loud level if that is less.
+    min_speech : float, default=0.05
+        Shorter bursts, in seconds, are clicks.
+    frame_length, frame_step : float, default=0.025, 0.01
+        In seconds. Inside a `FrontEnd`, the frames of its cepstra are used.
+
+    Attributes
+    ----------
+    sample_rate_ : int
+    """
+
+    def __init__(
+        self,
+        dynamic_range: float = 40.0,
+        *,
+        noise_margin: float = 3.0,
+        min_speech: float = 0.05,
+        frame_length: float = 0.025,
+        frame_step: float = 0.01,
+    ) -> None:
+        self.dynamic_range = dynamic_range
+        self.noise_margin = noise_margin
+        self.min_speech = min_speech
+        self.frame_length = frame_length
+        self.frame_step = frame_step
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number(self, "dynamic_range", above=True)
+        check_number(self, "noise_margin")
+        check_number(self, "min_speech", 0, 10)
+
+    def _detect(self, audio: Audio, length: int, step: int) -> np.ndarray:
+        def measure(samples: np.ndarray, frames: slice) -> np.ndarray:
+            return _frame_energies(
+                samples, length, step, frames.stop - frames.start, new_tile(length)
+            )
+
+        energies = np.concatenate(audio.map_frames(measure, length, step))
+        run = min(max(1, round(self.min_speech * audio.rate / step)), len(energies))
+        # The lowest energy in each run of frames, which a click cannot raise.
+        sustained = energies[run - 1 :].copy()
+        for shift in range(run - 1):
+            np.minimum(sustained, energies[shift : shift + len(sustained)], out=sustained)
+        mask = np.zeros(len(energies), bool)
+        if not sustained.any():
+            return mask
+
+        # Levels come from runs that lie wholly in sound, away from the edges of muted stretches.
+        audible = sustained > sustained.max() * 10 ** (-_MUTED / 10)
+        loud = _decibels_at(sustained[audible], 0.99)
+        noise = _decibels_at(energies[run // 2 :][: len(sustained)][audible], 0.1)
+        threshold = loud - self.dynamic_range
+        if loud - noise >= _MIN_CONTRAST:
+            threshold = max(threshold, noise + min(self.noise_margin, (loud - noise) / 2))
+        starts = sustained > 10 ** (threshold / 10)
+        for shift in range(run):
+            mask[shift : shift + len(starts)] |= starts
+        return mask
+
+
+def _decibels_at(energies: np.ndarray, quantile: float) -> float:
+    rank = round(quantile * (len(energies) - 1))
+    return float(10 * np.log10(max(float(np.partition(energies, rank)[rank]), 1e-300)))
+
+
+@kernel
+def _frame_energies(
+    samples: np.ndarray, length: int, step: int, n_frames: int, tile: np.ndarray
+) -> np.ndarray:
+    energies = np.empty(n_frames + LANES, np.float32)
+    for frame in range(0, n_frames, LANES):
+        load_frames(samples, frame * step, step, length, tile)
+        put(energies, frame // LANES, remove_mean(tile, 0, length))
+    return energies[:n_frames]
