@@ -86,9 +86,16 @@ class Audio:
         return replace(self, n_samples=len(samples), read=lambda first, last: samples[first:last])
 
 
+def _file_rate(path: str) -> int:
+    try:
+        return read_audio(path, end=0.001)[1]
+    except ValueError:
+        return read_audio(path)[1]  # An empty file has no such span; real damage raises again.
+
+
 def lowest_rate(recordings: Sequence[Recording]) -> int:
     """Give the lowest sample rate, reading only the start of each file."""
-    rates = [read_audio(path, end=0.001)[1] for path in existing_paths(recordings)]
+    rates = [_file_rate(path) for path in existing_paths(recordings)]
     return min(rates + [r.source[1] for r in recordings if not isinstance(r.source, str)])
 
 
@@ -130,7 +137,7 @@ def _choose_channel(recording: Recording, n_channels: int) -> int:
     if channel is None and n_channels > 1:
         raise ValueError(
             f"There are {n_channels} channels in {recording.name}, and they are never mixed. "
-            "Choose one with a 'side' column (A or B) in the corpus, or pass (waveform[:, 0], rate)."
+            "Choose one with a 'side' column (A or B) in the corpus, or pass waveform[:, 0]."
         )
     if channel is not None and channel >= n_channels:
         raise ValueError(

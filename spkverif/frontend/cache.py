@@ -23,14 +23,17 @@ def cached(
     folder: Path,
     settings: str,
     recording: Recording,
-    evidence: bytes,
+    speech: bytes,
     compute: Callable[[], np.ndarray],
 ) -> StoredArray:
-    """Give the stored features of a recording, computing them if they are absent or damaged."""
+    """Give the stored features of a recording, computing them if they are absent or damaged.
+
+    `settings` describes the analysis, and `speech` how this recording's frames are chosen.
+    """
     distortion = recording.distortion and joblib.hash(recording.distortion, "sha1")
     part = (recording.channel, recording.start, recording.end, distortion)
     key = repr((FEATURE_VERSION, settings, _identity(recording.source), part)).encode()
-    path = folder / f"{hashlib.sha256(key + evidence).hexdigest()[:40]}.npy"
+    path = folder / f"{hashlib.sha256(key + speech).hexdigest()[:40]}.npy"
     if not _is_intact(path):
         features = compute()
         with atomic_path(path) as partial:

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -21,11 +20,12 @@ from .cache import cached
 from .cepstra import MFCC, PLP, Cepstra
 from .normalization import CMN, FeatureWarper, Normalizer
 from .recordings import Recording, existing_paths, split_corpus
+from .spectral_vad import SpectralSubtractionVAD
 from .vad import VAD, EnergyVAD
 
 _BY_NAME: dict[str, dict[str, type[Part]]] = {
     "cepstra": {"mfcc": MFCC, "plp": PLP},
-    "vad": {"energy": EnergyVAD},
+    "vad": {"energy": EnergyVAD, "spectral": SpectralSubtractionVAD},
     "normalize": {"warp": FeatureWarper, "cmn": CMN},
 }
 _BASES = {"cepstra": Cepstra, "vad": VAD, "normalize": Normalizer}
@@ -79,20 +79,20 @@ class _Chain:
         return frames
 
     def stored_features(self, folder: Path, settings: str, recording: Recording) -> StoredArray:
-        evidence = self.vad._evidence(recording) if self.vad else b""
-        return cached(folder, settings, recording, evidence, partial(self.features, recording))
+        speech = self.vad._signature(recording) if self.vad else b""
+        return cached(folder, settings, recording, speech, partial(self.features, recording))
 
     def settings(self) -> str:
-        parts = [part for part in (self.cepstra, self.vad, *self.normalizers) if part is not None]
+        parts = [self.cepstra, *self.normalizers]
         described = [(type(part).__qualname__, part.get_params()) for part in parts]
-        return str(joblib.hash((self.rate, self.deltas, described), "sha1"))
+        return repr((self.rate, self.deltas, described))
 
 
 class FrontEnd(Part, auto_wrap_output_keys=None):
     """Turns recordings into `Features`: cepstra, deltas, speech detection, then normalisation.
 
     A part is given as a transformer, or by name for its default settings. Either way its
-    parameters can be searched, as in ``cepstra__n_cepstra`` or, in a list, ``normalize__1__window``.
+    parameters can be searched, as in ``cepstra__n_cepstra`` or ``normalize__1__window``.
 
     Parameters
     ----------
@@ -174,9 +174,7 @@ default="energy"
         check_number(self, "deltas", 0, 3, integer=True, optional=True)
         cepstra = _checked("cepstra", self.cepstra)
         cepstra._plan(int(rate))
-        vad = None if self.vad is None else _checked("vad", self.vad)
-        if vad is not None:
-            vad._check_recordings(recordings)
+        vad = None if self.vad is None else _checked("vad", self.vad)._prepared(recordings)
         steps = self.normalize if isinstance(self.normalize, list | tuple) else [self.normalize]
         normalizers = [_checked("normalize", step) for step in steps if step is not None]
         return _Chain(int(rate), cepstra, int(self.deltas or 0), vad, normalizers)

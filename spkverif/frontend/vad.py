@@ -1,5 +1,6 @@
 """Voice activity detection: the base class, and detection by energy."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,22 +35,23 @@ class VAD(AudioPart, auto_wrap_output_keys=None):
         """
         self._check_parameters()
         recordings, _ = split_corpus(X)
-        self._check_recordings(recordings)
-        return map_recordings(self._transform_one, recordings)
+        detect = partial(self._transform_one, self._prepared(recordings))
+        return map_recordings(detect, recordings)
 
-    def _transform_one(self, recording: Recording) -> np.ndarray:
-        audio = open_audio(recording, getattr(self, "sample_rate_", None), self._needs_other_side())
-        return self._detect(audio, *self._framing(audio.rate))
+    def _transform_one(self, vad: "VAD", recording: Recording) -> np.ndarray:
+        audio = open_audio(recording, getattr(self, "sample_rate_", None), vad._needs_other_side())
+        return vad._detect(audio, *self._framing(audio.rate))
+
+    def _prepared(self, recordings: list[Recording]) -> "VAD":
+        """Give the detector for these recordings, or raise before any audio is read."""
+        return self
 
     def _needs_other_side(self) -> bool:
         return False
 
-    def _check_recordings(self, recordings: list[Recording]) -> None:
-        """Raise, before any audio is read, if some recordings cannot be handled."""
-
-    def _evidence(self, recording: Recording) -> bytes:
-        """Give whatever the mask depends on besides audio and parameters, for the cache."""
-        return b""
+    def _signature(self, recording: Recording) -> bytes:
+        """Give all that the mask depends on besides the audio, for the cache."""
+        return repr((type(self).__qualname__, self.get_params())).encode()
 
     def _detect(self, audio: Audio, length: int, step: int) -> np.ndarray:
         """Give the mask of frames whose length and step are given in samples."""
