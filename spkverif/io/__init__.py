@@ -2,6 +2,24 @@
 
 from ._labels import normalize_gender
 from .audio import read_audio
+from .check import check_corpus
 from .corpus import read_corpus
+from .features import read_features, read_vectors
+from .models import load, save
+from .scores import read_scores, write_scores
+from .trials import read_enrollment, read_trials
 
-__all__ = ["normalize_gender", "read_audio", "read_corpus"]
+__all__ = [
+    "check_corpus",
+    "load",
+    "normalize_gender",
+    "read_audio",
+    "read_corpus",
+    "read_enrollment",
+    "read_features",
+    "read_scores",
+    "read_trials",
+    "read_vectors",
+    "save",
+    "write_scores",
+]

@@ -9,12 +9,12 @@ import pandas as pd
 from .audio import AUDIO_SUFFIXES
 
 
-def audio_files(folder: str | os.PathLike, above: tuple[str, ...] = ()) -> Iterator[str]:
+def audio_files(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
     """Yield the audio files below a folder in sorted order, following links but not loops."""
     real = os.path.realpath(folder)
     if real in above:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    for entry in sorted(os.scandir(os.fspath(folder)), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
         if entry.is_dir():

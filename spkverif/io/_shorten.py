@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import soundfile
-from numba import njit
+from numba import int64, njit, types
 
 _PCM_TYPES = (3, 5)
 _OLD_MU_LAW, _MU_LAW = 0, 8
@@ -59,7 +59,8 @@ def _rice(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
     return value, position + width
 
 
-@njit(nogil=True, cache=True)
+# With a signature, or numba would compile it once for each constant width.
+@njit((types.Array(types.uint8, 1, "C", readonly=True), int64, int64), nogil=True, cache=True)
 def _unsigned(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
     if not 0 <= width <= 32:
         raise ValueError("its compressed samples are damaged")
@@ -69,11 +70,10 @@ def _unsigned(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
 @njit(nogil=True, cache=True)
 def _decode(data: np.ndarray, levels: np.ndarray, samples: np.ndarray) -> None:
     n_frames, n_channels = samples.shape
-    # Typed constants, or numba would compile _unsigned once for each literal.
-    position, two, three, six = np.int64(40), np.int64(2), np.int64(3), np.int64(6)
+    position = 40
     header = np.zeros(6, np.int64)
     for field in range(6):
-        width, position = _unsigned(data, position, two)
+        width, position = _unsigned(data, position, 2)
         header[field], position = _unsigned(data, position, width)
     kind, size, max_order, n_means = header[0], header[2], header[3], header[4]
     mu_law = kind in (_OLD_MU_LAW, _MU_LAW)
@@ -89,15 +89,15 @@ def _decode(data: np.ndarray, levels: np.ndarray, samples: np.ndarray) -> None:
     weights = np.empty(n_past, np.int64)
     done = channel = shift = 0
     while done < n_frames:
-        command, position = _unsigned(data, position, two)
+        command, position = _unsigned(data, position, 2)
         if command == _END:
             raise ValueError("it holds fewer samples than its header claims")
         if command == _BLOCK_SIZE and channel == 0:
-            width, position = _unsigned(data, position, two)
+            width, position = _unsigned(data, position, 2)
             size, position = _unsigned(data, position, width)
             continue
         if command == _SHIFT:
-            shift, position = _unsigned(data, position, two)
+            shift, position = _unsigned(data, position, 2)
             continue
         if (
             command > _ZEROS
@@ -113,13 +113,13 @@ def _decode(data: np.ndarray, levels: np.ndarray, samples: np.ndarray) -> None:
                 total += means[channel, i]
             offset = int((total + n_means // 2) / n_means) >> shift
         if command != _ZEROS:
-            width, position = _unsigned(data, position, three)
+            width, position = _unsigned(data, position, 3)
         if command == _LPC:
-            order, position = _unsigned(data, position, two)
+            order, position = _unsigned(data, position, 2)
         if order > n_past or width > 31:
             raise ValueError("its compressed samples are damaged")
         for j in range(order):
-            code, position = _unsigned(data, position, six)
+            code, position = _unsigned(data, position, 6)
             weights[j] = (code >> 1) ^ -(code & 1)
 
         for j in range(n_past):

@@ -73,7 +73,8 @@ def map_cells(cells: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
 
 def as_text(cell: Any) -> Any:
     """Put an apostrophe before what a spreadsheet would take as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    is_text = isinstance(cell, str | os.PathLike)
+    return f"'{cell}" if is_text and _FORMULA.match(str(cell)) else cell
 
 
 def _clean(cell: str) -> str:
@@ -237,8 +238,11 @@ def parse_other(cells: pd.Series) -> pd.Series:
     return map_cells(cells, lambda cell: cell or None)
 
 
-def finish(columns: Mapping[str, Any]) -> pd.DataFrame:
+def finish(columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """Assemble the result, with pandas' own type for text and rows numbered from 0."""
-    table = pd.DataFrame(columns).infer_objects().reset_index(drop=True)
-    table.attrs.clear()
-    return table
+    return pd.DataFrame(
+        {
+            name: column.to_numpy() if column.dtype == object else column.array
+            for name, column in columns.items()
+        }
+    )

@@ -1,0 +1,219 @@
+"""A model as plain data: JSON records for its objects, and numeric leaves for skops to store.
+
+skops alone cannot hold tables, paths or tuples as keys, and a name that it is told to trust may
+be called with any arguments. Here a value is a JSON scalar, or ``[n]`` for record n, so shared
+objects stay shared. A record is ``[kind, *values]``.
+"""
+
+import copyreg
+import enum
+import functools
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from sklearn.utils import Bunch
+
+from ..core.store import StoredArray
+from ._trust import check_state, name_of, resolve
+
+_SCALARS = (type(None), bool, int, float, str)
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Bunch)}
+_LEAVES = (bytes, np.generic, np.dtype, np.ufunc, np.random.RandomState, np.random.Generator)
+
+
+def _is_leaf(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return not value.dtype.hasobject
+    return isinstance(value, _LEAVES) or scipy.sparse.issparse(value)
+
+
+def flatten(model: Any, trusted: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Return the JSON graph of `model` and its leaves."""
+    records: list[Any] = []
+    leaves: list[Any] = []
+    seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not reused
+
+    def visit(value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
+        if id(value) not in seen:
+            seen[id(value)] = (index := len(records), value)
+            records.append(None)
+            kind, *parts = _take_apart(value, trusted)
+            if kind == "leaf":
+                leaves.append(parts.pop())
+                parts = [len(leaves) - 1]
+            records[index] = [kind, *map(visit, parts)]
+        return [seen[id(value)][0]]
+
+    return {"root": visit(model), "records": records}, leaves
+
+
+def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
+    kind = type(value)
+    if kind in _COLLECTIONS.values():
+        return kind.__name__, *value
+    if kind in _MAPPINGS.values():
+        return kind.__name__, *(part for item in value.items() for part in item)
+    if isinstance(value, np.generic) and type(value.item()) in _SCALARS[1:]:
+        return "scalar", value.dtype.str, value.item()
+    if isinstance(value, StoredArray | np.memmap):
+        return "leaf", value.open() if isinstance(value, StoredArray) else np.asarray(value)
+    if isinstance(value, np.ma.MaskedArray):
+        return "masked", value.data, np.ma.getmaskarray(value)
+    if _is_leaf(value):
+        return "leaf", value
+    if kind is np.ndarray:
+        return "objects", value.shape, *value.flat
+    if kind in (range, slice):
+        return kind.__name__, value.start, value.stop, value.step
+    if isinstance(value, PurePath):
+        return "path", str(value)
+    if kind is joblib.Memory:
+        return "same", value.location  # Pipeline takes the folder just as well.
+    if kind is functools.partial:
+        return "partial", value.func, value.args, value.keywords
+    if kind.__module__.startswith("pandas"):
+        return _take_pandas_apart(value)
+    if hasattr(value, "__qualname__") and not inspect.ismethod(value):
+        resolve(name_of(value), trusted, as_value=True)
+        return "named", name_of(value)
+    if kind.__module__ == "sklearn._loss._loss":
+        return "loss", kind.__name__, value.__reduce__()[1] if hasattr(value, "power") else ()
+
+    resolve(name_of(kind), trusted)
+    if isinstance(value, enum.Enum):
+        return "enum", name_of(kind), value.name
+    if issubclass(kind, tuple):
+        return "namedtuple", name_of(kind), *value
+    build, arguments, state, *items = [*value.__reduce_ex__(2), None]
+    if build is vars(copyreg)["__newobj__"] and len(arguments) == 1 and not any(items):
+        return "object", name_of(kind), state
+    return "leaf", value  # A compiled type from `trusted`, which skops may know.
+
+
+def _take_pandas_apart(value: Any) -> tuple[Any, ...]:
+    if value is pd.NA:
+        return ("na",)
+    if isinstance(value, pd.DataFrame):
+        return "table", value.index, value.columns, *(column.array for _, column in value.items())
+    if isinstance(value, pd.Series):
+        return "series", value.array, value.index, value.name
+    if isinstance(value, pd.MultiIndex):
+        return "multiindex", list(value), list(value.names)
+    if isinstance(value, pd.Index):
+        return "index", value.array, value.name
+    if isinstance(value, pd.Categorical):
+        return "categorical", value.codes, value.categories, value.ordered
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        if isinstance(value.dtype, np.dtype) or type(value) is pd.arrays.NumpyExtensionArray:
+            return "same", np.asarray(value)
+        return "column", value.to_numpy(object, na_value=None), str(value.dtype)
+    if isinstance(value, pd.Timestamp):
+        return "timestamp", value.isoformat()
+    raise TypeError(f"it holds {name_of(type(value))}, which cannot be stored")
+
+
+def _object_array(shape: tuple[int, ...], *items: Any) -> np.ndarray:
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _table(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
+    series = {n: pd.Series(column, dtype=column.dtype) for n, column in enumerate(columns)}
+    return pd.DataFrame(series, pd.RangeIndex(len(index))).set_axis(index).set_axis(names, axis=1)
+
+
+def _loss(name: str, arguments: tuple[float, ...]) -> Any:
+    import sklearn._loss._loss as losses
+
+    if not name.startswith("Cy"):
+        raise ValueError(f"{name} is not a loss")
+    return getattr(losses, name)(*arguments)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "scalar": lambda dtype, item: np.array(item, dtype)[()],
+    "masked": np.ma.MaskedArray,
+    "objects": _object_array,
+    "range": range,
+    "slice": slice,
+    "path": Path,
+    "same": lambda value: value,
+    "partial": lambda function, args, keywords: functools.partial(function, *args, **keywords),
+    "loss": _loss,
+    "na": lambda: pd.NA,
+    "table": _table,
+    "series": lambda values, index, name: pd.Series(values, index, values.dtype, name),
+    "multiindex": lambda rows, names: pd.MultiIndex.from_tuples(rows, names=names),
+    "index": lambda values, name: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
+    "categorical": pd.Categorical.from_codes,
+    "column": pd.array,
+    "timestamp": pd.Timestamp,
+}
+
+
+def rebuild(graph: dict[str, Any], leaves: list[Any], trusted: dict[str, Any]) -> Any:
+    """The inverse of `flatten`. No constructor of a class that the graph names is called."""
+    for leaf in leaves:
+        if not _is_leaf(leaf) and type(leaf) not in trusted.values():
+            raise TypeError(f"it holds {name_of(type(leaf))} in place of an array")
+    built: dict[int, Any] = {}
+
+    def visit(value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        (index,) = value
+        if index not in built:
+            kind, *parts = graph["records"][index]
+            if kind == "object":
+                # Known before its attributes are, since they may refer back to it.
+                cls = resolve(parts[0], trusted)
+                built[index] = cls.__new__(cls)
+                _set_state(built[index], visit(parts[1]))
+            else:
+                built[index] = _build(kind, [visit(part) for part in parts], leaves, trusted)
+        return built[index]
+
+    return visit(graph["root"])
+
+
+def _build(kind: str, parts: list[Any], leaves: list[Any], trusted: dict[str, Any]) -> Any:
+    if kind in _COLLECTIONS:
+        return _COLLECTIONS[kind](parts)
+    if kind in _MAPPINGS:
+        mapping: dict = _MAPPINGS[kind]()
+        mapping.update(zip(parts[::2], parts[1::2], strict=True))
+        return mapping
+    match kind:
+        case "leaf":
+            return leaves[parts[0]]
+        case "named":
+            return resolve(parts[0], trusted, as_value=True)
+        case "enum":
+            return resolve(parts[0], trusted)[parts[1]]
+        case "namedtuple":
+            return tuple.__new__(resolve(parts[0], trusted), parts[1:])
+    return _BUILDERS[kind](*parts)
+
+
+def _set_state(instance: Any, state: Any) -> None:
+    """Restore attributes as pickle does."""
+    check_state(state)
+    if state is not None and hasattr(type(instance), "__setstate__"):
+        instance.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    for part in (attributes, slots):
+        check_state(part)
+    if attributes:
+        vars(instance).update(attributes)
+    for name, value in (slots or {}).items():
+        object.__setattr__(instance, name, value)

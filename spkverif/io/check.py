@@ -1,0 +1,97 @@
+"""Finding the recordings that would spoil or stop an experiment."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.parallel import thread_map
+from .audio import read_audio
+from .corpus import list_recordings
+
+_SILENCE_DB = -70
+_FRAME_SECONDS = 0.02
+
+
+def check_corpus(
+    corpus: pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike],
+    *,
+    min_duration: float = 0.5,
+    max_clipped: float = 0.01,
+) -> pd.DataFrame:
+    """Read every recording, and list those with a problem.
+
+    Parameters
+    ----------
+    corpus : DataFrame, list of paths, or a source that `read_corpus` takes
+    min_duration : float, default=0.5
+        Seconds below which a recording is too short.
+    max_clipped : float, default=0.01
+        The largest acceptable share of samples that are stuck at the waveform's peak.
+
+    Returns
+    -------
+    problems : DataFrame
+        One row per problem, indexed as `corpus` is, so that ``corpus.drop(problems.index)``
+        keeps the good rows. Its columns are ``path``, ``detail`` and ``problem``: "unreadable",
+        "empty", "no side", "silent", "clipped", "too short" or "duplicate". Of recordings with
+        the same samples, the first is not listed.
+    """
+    if not (min_duration >= 0 and 0 <= max_clipped <= 1):
+        raise ValueError("min_duration must be at least 0, and max_clipped between 0 and 1.")
+    if isinstance(corpus, str | os.PathLike):
+        corpus = list_recordings(corpus)
+    table = corpus if isinstance(corpus, pd.DataFrame) else pd.DataFrame({"path": list(corpus)})
+    if "path" not in table:
+        raise ValueError(f"The corpus needs a 'path' column, but has {list(table)}.")
+    if not table.index.is_unique:
+        raise ValueError(
+            "The index of the corpus repeats labels, so dropping the bad rows would drop good "
+            "ones too. Call corpus.reset_index(drop=True) first."
+        )
+    records = table.filter(["path", "side", "start", "end"]).to_dict("records")
+    findings = thread_map(
+        lambda record: _inspect(record, min_duration, max_clipped), records, "Checking"
+    )
+    first_with: dict[bytes, int] = {}
+    rows, found = [], []
+    for row, (problems, digest) in enumerate(findings):
+        if digest and (first := first_with.setdefault(digest, row)) != row:
+            problems["duplicate"] = f"same as row {table.index[first]}, {records[first]['path']}"
+        rows += [row] * len(problems)
+        found += [(records[row]["path"], *problem) for problem in problems.items()]
+    return pd.DataFrame(found, table.index[rows], columns=["path", "problem", "detail"])
+
+
+def _inspect(
+    record: dict[str, Any], min_duration: float, max_clipped: float
+) -> tuple[dict[str, str], bytes | None]:
+    """Return the problems of one recording, and a digest of its samples if it has any."""
+    span = {name: value for name, value in record.items() if not pd.isna(value)}
+    try:
+        waveform, rate = read_audio(path := span.pop("path", ""), **span)
+    except (ValueError, OSError, ImportError) as error:
+        is_empty = os.path.isfile(path) and not os.path.getsize(path)
+        return {"empty" if is_empty else "unreadable": str(error)}, None
+    if not len(waveform):
+        return {"empty": "no samples"}, None
+    if not np.isfinite(waveform).all():
+        return {"unreadable": "holds NaN or inf"}, None
+    if waveform.ndim == 2:
+        return {"no side": f"{waveform.shape[1]} channels: choose one in the side column"}, None
+
+    problems = {}
+    if len(waveform) < min_duration * rate:
+        problems["too short"] = f"{len(waveform) / rate:.3g} s"
+    size = min(round(_FRAME_SECONDS * rate), len(waveform))
+    loudest = waveform[: len(waveform) // size * size].reshape(-1, size).std(axis=1).max()
+    if loudest < 10 ** (_SILENCE_DB / 20):
+        return problems | {"silent": f"never louder than {_SILENCE_DB} dB of full scale"}, None
+    # Against the waveform's own extremes, since clipped audio is often turned down afterwards.
+    at_peak = (waveform == waveform.max()) | (waveform == waveform.min())
+    if (share := (np.count_nonzero(at_peak) - 2) / len(waveform)) > max_clipped:
+        problems["clipped"] = f"{share:.1%} of the samples are at the peak"
+    return problems, hashlib.sha256(waveform.data).digest()

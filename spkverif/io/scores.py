@@ -1,0 +1,158 @@
+"""Reading and writing score files."""
+
+import csv
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.validation import some
+from . import _tables as tables
+from ._labels import split_side
+from ._writing import replacing
+from .trials import parse_trials, read_trials
+
+_IDS = ["model", "test"]
+_FORMATS = ("csv", "tsv", "kaldi", "sre")
+
+
+def read_scores(
+    path: str | os.PathLike,
+    key: pd.DataFrame | str | os.PathLike | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+) -> pd.DataFrame:
+    """Read a score file, and join it to a key by the ids of model and test.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A Kaldi score file, SRE output, NIST results, or a table with a ``score`` column.
+    key : DataFrame or path, optional
+        Trials as `read_trials` gives them. Each must have a score.
+    columns, encoding
+        As in `read_trials`.
+
+    Returns
+    -------
+    trials : DataFrame
+        The rows of `key` in its order, with ``score``; without a key, the rows of the file.
+    """
+    if key is not None and not isinstance(key, pd.DataFrame):
+        key = read_trials(key, encoding=encoding)
+    with tables.reading(path):
+        scores = parse_trials(tables.read_text(path, encoding), columns, expect_scores=True)
+        if "score" not in scores:
+            raise ValueError(f"it has no column of scores, only {list(scores)}.")
+    return scores if key is None else _join(scores, key, os.fspath(path))
+
+
+def _pairs(trials: pd.DataFrame) -> str:
+    return some(list(zip(trials["model"], trials["test"], strict=True)))
+
+
+def _require_columns(trials: pd.DataFrame, names: list[str], what: str) -> None:
+    for name in names:
+        if name not in trials:
+            raise ValueError(f"{what} must have a {name!r} column, but has {list(trials)}.")
+        if trials[name].isna().any():
+            raise ValueError(f"Row {trials[name].isna().idxmax()} of {what} has no {name}.")
+
+
+def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
+    _require_columns(key, _IDS, "key")
+    if "target" in key and key["target"].nunique() < 2:
+        raise ValueError("The key needs both target and non-target trials, but has one kind.")
+    both = pd.concat([scores[_IDS], key[_IDS].astype(str)])
+    (models, _), (tests, names) = (pd.factorize(both[column]) for column in _IDS)
+    trial, distinct = pd.factorize(models * len(names) + tests)
+    scored, wanted = trial[: len(scores)], trial[len(scores) :]
+
+    score_of = np.full(len(distinct), np.nan)
+    score_of[scored] = scores["score"]
+    if (differs := score_of[scored] != scores["score"]).any():
+        raise ValueError(f"{path} gives two different scores for {_pairs(scores[differs])}.")
+    if (missing := np.isnan(score_of[wanted])).any():
+        raise ValueError(
+            f"{path} has no score for {missing.sum():,} of the key's {len(key):,} trials: "
+            f"{_pairs(key[missing])}. Its own first trial is {_pairs(scores[:1])}."
+        )
+    if (extra := ~np.isin(scored, wanted)).any():
+        warnings.warn(
+            f"Left out {extra.sum():,} score(s) of {path} whose trials are not in the key: "
+            f"{_pairs(scores[extra])}.",
+            stacklevel=3,
+        )
+    return key.assign(score=score_of[wanted])
+
+
+def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = None) -> None:
+    """Write scored trials, with all their digits, replacing `path` only when complete.
+
+    Parameters
+    ----------
+    trials : DataFrame, or a result of `evaluate`
+        With the columns ``model``, ``test`` and ``score``.
+    path : str or path-like
+    format : {"csv", "tsv", "kaldi", "sre"}, optional
+        "csv" and "tsv" keep every column, "kaldi" writes ``model test score`` lines, and "sre"
+        the ``modelid segmentid side LLR`` table of NIST. By default, files named .csv and .tsv
+        get those formats, and all others "kaldi".
+    """
+    table = trials if isinstance(trials, pd.DataFrame) else getattr(trials, "trials", None)
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(
+            f"trials must be a DataFrame or a result of evaluate, not {type(trials).__name__}."
+        )
+    _require_columns(table, [*_IDS, "score"], "trials")
+    format = format or {".csv": "csv", ".tsv": "tsv"}.get(Path(path).suffix.lower(), "kaldi")
+    if format not in _FORMATS:
+        raise ValueError(f"format must be one of {list(_FORMATS)}, not {format!r}.")
+
+    # A float32 prints with fewer digits than it takes to read the same float64 back.
+    table = table.assign(score=table["score"].astype(float))
+    if format == "kaldi":
+        table = table[[*_IDS, "score"]]
+        for name in (*table["model"].unique(), *table["test"].unique()):
+            if str(name).split() != [str(name)]:
+                raise ValueError(
+                    f"Kaldi's format cannot hold the id {name!r}, as it splits at white space. "
+                    "Use format='csv'."
+                )
+        options = {"sep": " ", "header": False, "quoting": csv.QUOTE_NONE}
+    else:
+        table = _as_text(_sre_output(table) if format == "sre" else table)
+        # A spreadsheet set to split at ";" would otherwise find a formula inside a cell.
+        text = table.select_dtypes(exclude=["number", "bool"])
+        splits = any(";" in str(c) or "\r" in str(c) for n in text for c in [n, *text[n].unique()])
+        options = {
+            "sep": "," if format == "csv" else "\t",
+            "quoting": csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
+        }
+    with replacing(path) as partial:
+        table.to_csv(partial, index=False, lineterminator="\n", **options)
+
+
+def _sre_output(trials: pd.DataFrame) -> pd.DataFrame:
+    tests = trials["test"].astype(str)
+    output = pd.DataFrame(
+        {
+            "modelid": trials["model"],
+            "segmentid": tables.map_cells(tests, lambda test: split_side(test)[0]),
+            "side": tables.map_cells(tests, lambda test: (split_side(test)[1] or "").lower()),
+            "LLR": trials["score"],
+        }
+    )
+    return output if (output["side"] != "").any() else output.drop(columns="side")
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = tables.map_cells(table[name], tables.as_text)
+    return table.rename(columns=tables.as_text)
