@@ -1,0 +1,103 @@
+"""A mixture in the form that scoring needs, and the sums that it takes over frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.mixture import Mixture
+from ..core.parallel import spans, thread_map
+from . import _posteriors
+from ._simd import LANES, WORD
+
+#: Gaussians more than this many nats below a frame's best one get no share of it.
+BEAM = 11.0
+_FRAMES_PER_CHUNK = 8192  # summed in float32; chunks are then summed in float64
+_CHUNKS_AT_ONCE = 256
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def _read_only(frames: np.ndarray) -> np.ndarray:
+    """One array type for the kernels, so that they compile once."""
+    view = np.ascontiguousarray(frames, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Posterior-weighted sums over frames. Those of two sets of frames add up."""
+
+    sums: np.ndarray  # (C, 1 + order * D): of 1, x and x**2, with x relative to the centre
+    log_likelihood: float
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            np.add(self.sums, other.sums, dtype=np.float64),
+            self.log_likelihood + other.log_likelihood,
+        )
+
+
+class Aligner:
+    """Holds ``log(w_c N(x | c))`` as one product of ``[1, x, x**2]`` with fixed coefficients."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        # Centring keeps float32 accurate for data far from zero.
+        self.centre = (mixture.weights @ mixture.means).astype(np.float32)
+        means, precisions = mixture.means - self.centre, 1 / mixture.variances
+        self.n_gaussians, self.n_features = means.shape
+        constants = np.log(mixture.weights) - 0.5 * np.sum(
+            means**2 * precisions + np.log(2 * np.pi * mixture.variances), axis=1
+        )
+        shape = (1 + 2 * self.n_features, _round_up(self.n_gaussians, WORD))
+        self.coefficients = np.zeros(shape, np.float32)
+        self.coefficients[0] = -np.inf  # the padding never wins
+        self.coefficients[:, : self.n_gaussians] = np.vstack(
+            [constants, (means * precisions).T, -0.5 * precisions.T]
+        )
+        self.centred_means = means.astype(np.float32)
+        self.inverse_sigmas = np.sqrt(precisions).astype(np.float32)
+
+    def _chunk_moments(self, frames: np.ndarray, order: int, beam: float) -> Moments:
+        width = _round_up(1 + order * self.n_features, LANES)
+        sums = _posteriors.aligned_zeros(self.coefficients.shape[1], width)
+        log_likelihood = _posteriors.accumulate(
+            _read_only(frames), self.centre, self.coefficients, beam, sums
+        )
+        return Moments(sums, log_likelihood)
+
+    def moments(self, arrays: Sequence[np.ndarray], order: int, beam: float = BEAM) -> Moments:
+        """Sum over all frames of `arrays`, each (n_frames, D). The sums come padded."""
+        starts = np.cumsum([0, *map(len, arrays)])
+
+        def of_chunk(span: slice) -> Moments:
+            first = np.searchsorted(starts, span.start, "right") - 1
+            pieces = [
+                arrays[i][max(0, span.start - starts[i]) : span.stop - starts[i]]
+                for i in range(first, np.searchsorted(starts, span.stop))
+            ]
+            frames = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, dtype=np.float32)
+            return self._chunk_moments(frames, order, beam)
+
+        if starts[-1] <= _FRAMES_PER_CHUNK and len(arrays) == 1:
+            return self._chunk_moments(arrays[0], order, beam)
+        chunks = spans(int(starts[-1]), _FRAMES_PER_CHUNK)
+        total = Moments(np.zeros(()), 0.0)
+        for batch in spans(len(chunks), _CHUNKS_AT_ONCE):
+            total = sum(thread_map(of_chunk, chunks[batch]), total)
+        return total
+
+    def statistics(self, frames: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> float:
+        """Fill one recording's `counts` (C,) and whitened `sums` (C, D); give its log-likelihood."""
+        moments = self.moments([frames], order=1)
+        _posteriors.whiten(moments.sums, self.centred_means, self.inverse_sigmas, counts, sums)
+        return moments.log_likelihood
+
+    def best_gaussians(self, frames: np.ndarray, n_best: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's best Gaussians and their weighted log-densities, (n_frames, n_best)."""
+        return _posteriors.best_gaussians(
+            _read_only(frames), self.centre, self.coefficients, min(n_best, self.n_gaussians)
+        )

@@ -1,0 +1,208 @@
+"""The universal background model."""
+
+import os
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.cluster import cluster_map, keep_on_workers, shards
+from ..core.containers import Features, Statistics, take
+from ..core.mixture import Mixture
+from ..core.parallel import serial_blas, thread_map
+from ..core.progress import progress
+from ..core.speakers import training_rows
+from ..core.validation import as_features, check_number
+from .alignment import Aligner
+from .statistics import collect, collect_on_disk, not_finite
+from .training import kmeans, load_frames, maximize, starting_sample, thin
+
+
+def _first_broken(features: Features) -> ValueError:
+    row = next((i for i, frames in enumerate(features) if not (np.abs(frames) < 1e15).all()), 0)
+    return not_finite(features, row)
+
+
+class GMMUBM(TransformerMixin, BaseEstimator):
+    """A diagonal Gaussian mixture over all speakers, which turns `Features` into `Statistics`.
+
+    It is started by k-means and trained by EM, a tile of frames at a time.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        The number of Gaussians, C.
+    max_iter : int, default=100
+        The most EM steps.
+    tol : float, default=0.005
+        EM stops when the mean log-likelihood per frame changes by less.
+    random_state : int, RandomState or None, default=0
+        Seeds k-means.
+    variance_floor : float, default=0.001
+        The least variance, as a fraction of that feature's overall variance.
+    max_frames : int or None, default=2_000_000
+        A larger corpus is thinned to every k-th frame, so training cost stops growing.
+    init : Mixture, optional
+        Start EM here instead of at k-means, for example at another model's `mixture_`.
+    train_on : str, optional
+        A boolean corpus column that picks the training rows.
+    cache : path, optional
+        A folder in which `transform` keeps its statistics, memory-mapped.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (C,)
+    means_, covariances_ : ndarray of shape (C, D)
+    mixture_ : Mixture
+        The three together.
+    n_iter_ : int
+    converged_ : bool
+    log_likelihoods_ : ndarray of shape (n_iter_,)
+        The mean log-likelihood per training frame before each step.
+    n_reseeded_ : int
+        How often a Gaussian that had lost its frames was made from half of the heaviest one.
+    n_floored_ : int
+        How many variances are at the floor.
+    """
+
+    _label_free = True
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        max_iter: int = 100,
+        tol: float = 5e-3,
+        random_state: Any = 0,
+        *,
+        variance_floor: float = 1e-3,
+        max_frames: int | None = 2_000_000,
+        init: Mixture | None = None,
+        train_on: str | None = None,
+        cache: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.variance_floor = variance_floor
+        self.max_frames = max_frames
+        self.init = init
+        self.train_on = train_on
+        self.cache = cache
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train on `Features`, or on a list of (n_frames, D) arrays. `y` is ignored."""
+        check_number(self, "n_components", 1, integer=True)
+        check_number(self, "max_iter", 1, integer=True)
+        check_number(self, "tol")
+        check_number(self, "variance_floor", 0, 1, above=True)
+        check_number(self, "max_frames", 2 * self.n_components, integer=True, optional=True)
+        features = as_features(self, X)
+        features = take(features, training_rows(self, features, self.train_on))
+        if features.lengths.sum() < self.n_components:
+            raise ValueError(
+                f"There are {features.lengths.sum()} frames, fewer than n_components="
+                f"{self.n_components}. Lower n_components or add recordings."
+            )
+        mixture, floor = self._start(features)
+        self.mixture_ = self._run_em(features, mixture, floor)
+        self._aligner = Aligner(self.mixture_)
+        self.n_floored_ = int(np.sum(self.covariances_ <= floor))
+        self.n_features_in_ = features.n_features
+        if not self.converged_:
+            warnings.warn(
+                f"GMMUBM did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _start(self, features: Features) -> tuple[Mixture, np.ndarray]:
+        """Return the first mixture and the variance floor (D,)."""
+        sample = starting_sample(features, self.n_components if self.init is None else 1)
+        if not (np.abs(sample) < 1e15).all():
+            raise _first_broken(features)
+        spread = sample.var(axis=0, dtype=np.float64)
+        floor = self.variance_floor * np.where(spread > 0, spread, 1)
+        if self.init is None:
+            random = check_random_state(self.random_state)
+            return kmeans(sample, self.n_components, floor, random), floor
+        if self.init.means.shape != (self.n_components, features.n_features):
+            raise ValueError(
+                f"init has means of shape {self.init.means.shape}, but n_components and the "
+                f"features ask for {(self.n_components, features.n_features)}."
+            )
+        return self.init, floor
+
+    def _run_em(self, features: Features, mixture: Mixture, floor: np.ndarray) -> Mixture:
+        firsts, step = thin(features, self.max_frames)
+        n_frames = -(-features.lengths.sum() // step)
+        frames = keep_on_workers(
+            load_frames, [(features[rows], firsts[rows], step) for rows in shards(len(features))]
+        )
+        history: list[float] = []
+        self.n_reseeded_, self.converged_ = 0, False
+        with progress("UBM", self.max_iter) as advance:
+            while len(history) < self.max_iter and not self.converged_:
+                aligner = Aligner(mixture)
+                first, *others = cluster_map(partial(aligner.moments, order=2), frames)
+                moments = sum(others, first)
+                if not np.isfinite(moments.log_likelihood):
+                    raise _first_broken(features)
+                mixture, n_reseeded = maximize(aligner, moments, floor)
+                self.n_reseeded_ += n_reseeded
+                history.append(moments.log_likelihood / n_frames)
+                self.converged_ = len(history) > 1 and bool(
+                    abs(history[-1] - history[-2]) < self.tol
+                )
+                advance()
+        self.log_likelihoods_, self.n_iter_ = np.array(history), len(history)
+        return mixture
+
+    @property
+    def weights_(self) -> np.ndarray:
+        return self.mixture_.weights
+
+    @property
+    def means_(self) -> np.ndarray:
+        return self.mixture_.means
+
+    @property
+    def covariances_(self) -> np.ndarray:
+        return self.mixture_.variances
+
+    def transform(self, X: Any) -> Statistics:
+        """Return the `Statistics` of each recording, of shape (n_recordings, C, D)."""
+        check_is_fitted(self)
+        features = as_features(self, X, self.n_features_in_)
+        if self.cache is None:
+            return collect(features, self.mixture_, self._aligner)
+        return collect_on_disk(features, self.mixture_, self._aligner, self.cache)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood per frame."""
+        check_is_fitted(self)
+        features = as_features(self, X, self.n_features_in_)
+        total = sum(
+            thread_map(
+                lambda row: self._aligner.moments([features[row]], order=0).log_likelihood,
+                range(len(features)),
+            )
+        )
+        if not np.isfinite(total):
+            raise _first_broken(features)
+        return float(total / features.lengths.sum())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "mixture_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
