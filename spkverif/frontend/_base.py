@@ -16,7 +16,7 @@ from .recordings import Recording, existing_paths, split_corpus
 Result = TypeVar("Result")
 
 
-class Part(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Part(TransformerMixin, BaseEstimator):
     """A transformer of sequences that needs no labels, and works unfitted too."""
 
     _label_free = True
@@ -31,7 +31,7 @@ class Part(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return tags
 
 
-class AudioPart(Part, auto_wrap_output_keys=None):
+class AudioPart(Part):
     """A part that cuts recordings into frames."""
 
     frame_length: float

@@ -18,9 +18,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
+
+# Type checkers would count the typing context among an intrinsic's arguments.
+intrinsic: Any = numba.extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -34,7 +37,7 @@ def kernel(function: Callable) -> Any:
 
 def helper(function: Callable) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True)(function)
+    return numba.njit(error_model="numpy", forceinline=True)(function)
 
 
 def read_only(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:

@@ -1,5 +1,6 @@
 """MFCC and PLP."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,7 @@ from ._fft import fft_tables
 from ._lanes import new_tile, read_only
 from .recordings import Recording, split_corpus
 
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
     "hamming": np.hamming,
     "hann": np.hanning,
     "blackman": np.blackman,
@@ -24,7 +25,7 @@ _WINDOWS = {
 }
 
 
-class Cepstra(AudioPart, auto_wrap_output_keys=None):
+class Cepstra(AudioPart):
     """Filter-bank cepstra; a subclass gives the filters and the cosine transform."""
 
     n_cepstra: int
@@ -71,8 +72,9 @@ class Cepstra(AudioPart, auto_wrap_output_keys=None):
         return out
 
     def _plan(self, rate: int) -> Plan:
-        settings = tuple(item for item in vars(self).items() if not item[0].endswith("_"))
-        return _cached_plan(type(self), settings, rate)
+        # get_params inspects the signature, which would take as long as a short clip's cepstra.
+        settings = tuple(item for item in vars(self).items() if item[0] == item[0].strip("_"))
+        return _cached_plan(type(self), settings, rate)  # type: ignore[arg-type]
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -142,7 +144,7 @@ def _cached_plan(kind: type[Cepstra], settings: tuple[tuple[str, Any], ...], rat
     return kind(**dict(settings))._make_plan(rate)
 
 
-class MFCC(Cepstra, auto_wrap_output_keys=None):
+class MFCC(Cepstra):
     """Mel-frequency cepstral coefficients, as python_speech_features defines them.
 
     Parameters
@@ -206,7 +208,7 @@ class MFCC(Cepstra, auto_wrap_output_keys=None):
         return window, filters, dct * np.sqrt(2 / self.n_filters), 0
 
 
-class PLP(Cepstra, auto_wrap_output_keys=None):
+class PLP(Cepstra):
     """Perceptual linear prediction cepstra on a mel filter bank, as Kaldi defines them.
 
     Parameters

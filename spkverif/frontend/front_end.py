@@ -88,7 +88,7 @@ class _Chain:
         return repr((self.rate, self.deltas, described))
 
 
-class FrontEnd(Part, auto_wrap_output_keys=None):
+class FrontEnd(Part):
     """Turns recordings into `Features`: cepstra, deltas, speech detection, then normalisation.
 
     A part is given as a transformer, or by name for its default settings. Either way its

@@ -16,7 +16,7 @@ _FRAMES_PER_BLOCK = 4096
 _LANE_NUMBERS = read_only(np.arange(LANES))
 
 
-class Normalizer(Part, auto_wrap_output_keys=None):
+class Normalizer(Part):
     """A part that normalises each recording by its own statistics."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -53,7 +53,7 @@ class Normalizer(Part, auto_wrap_output_keys=None):
         raise NotImplementedError
 
 
-class CMN(Normalizer, auto_wrap_output_keys=None):
+class CMN(Normalizer):
     """Cepstral mean normalisation over the whole recording.
 
     Parameters
@@ -76,7 +76,7 @@ class CMN(Normalizer, auto_wrap_output_keys=None):
         return centred
 
 
-class FeatureWarper(Normalizer, auto_wrap_output_keys=None):
+class FeatureWarper(Normalizer):
     """Feature warping: each value becomes the normal quantile of its rank in a sliding window.
 
     A value of rank r among n becomes ``norm.ppf((r - 0.5) / n)``, and ties share their mean rank.

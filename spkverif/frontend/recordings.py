@@ -100,7 +100,8 @@ def _source(cell: Any, row: int) -> str | tuple[np.ndarray, int]:
     if isinstance(cell, str | os.PathLike):
         return os.fspath(cell)
     if not _is_pair(cell):
-        hint = " A waveform needs its rate beside it." if isinstance(cell, np.ndarray) else ""
+        is_audio = isinstance(cell, np.ndarray | tuple | list | float)
+        hint = " A waveform needs its rate after it." if is_audio else ""
         raise TypeError(f"Expected {_FORMS}, but recording {row} is {type(cell).__name__}.{hint}")
     waveform, rate = np.asarray(cell[0]), cell[1]
     if waveform.ndim > 2 or waveform.dtype.kind not in "iuf":
@@ -120,6 +121,11 @@ def _cells(corpus: pd.DataFrame, column: str) -> list[Any]:
     if column not in corpus.columns:
         return [None] * len(corpus)
     cells = [None if pd.isna(cell) or cell == "" else cell for cell in corpus[column].tolist()]
+    if column == "distortion" and not all(cell is None or callable(cell) for cell in cells):
+        raise TypeError(
+            "The corpus column 'distortion' is reserved for functions of (waveform, rate). "
+            "Rename it if it holds labels."
+        )
     if column not in ("start", "end"):
         return cells
     try:

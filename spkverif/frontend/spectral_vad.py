@@ -20,8 +20,9 @@ _LEAST_BACKGROUND = 5 / 32768
 _CROSSING_RATE_OF_SILENCE = 0.3
 # In Hz. Without this limit the zero-crossing rule drops low voices in hiss and in wideband audio.
 _HIGHEST_HUM = 65
-# In steady noise the loudest blocks are less than this many times the quietest.
-_STEADY_CONTRAST = 1.35
+# The least threshold, as a multiple of the input's noise amplitude, with and without denoising.
+# Where under 5 % of a side is speech, the method's own threshold sinks into the noise.
+_LEAST_THRESHOLD = {True: 0.08, False: 1.25}
 # With less than this fraction of the speech left, both sides hold the same talker.
 _LEAST_OWN_SPEECH = 0.05
 
@@ -31,10 +32,9 @@ class _Activity(NamedTuple):
 
     speech: np.ndarray
     level: np.ndarray  # amplitude over that of the residual noise
-    steady: bool
 
 
-class SpectralSubtractionVAD(VAD, auto_wrap_output_keys=None):
+class SpectralSubtractionVAD(VAD):
     """Finds speech in noise: subtracts the noise spectrum, then thresholds the amplitude.
 
     The cleaned signal serves only to find speech; features come from the original audio.
@@ -90,8 +90,6 @@ class SpectralSubtractionVAD(VAD, auto_wrap_output_keys=None):
             return self._activity(audio, centres, noise_fraction=0.05).speech
         own = self._activity(audio, centres, noise_fraction=0.1)
         other = self._activity(audio.other_side, centres, noise_fraction=0.1)
-        if other.steady:
-            return own.speech
         both = own.speech & other.speech
         if self.crosstalk == "louder":
             stretches = np.cumsum(np.diff(both, prepend=False))
@@ -107,22 +105,24 @@ class SpectralSubtractionVAD(VAD, auto_wrap_output_keys=None):
 
     def _activity(self, audio: Audio, centres: np.ndarray, noise_fraction: float) -> _Activity:
         if audio.is_constant():
-            return _Activity(np.zeros(len(centres), bool), np.zeros(len(centres)), True)
+            return _Activity(np.zeros(len(centres), bool), np.zeros(len(centres)))
         offset, peak = _offset_and_peak(audio)
         levels = _block_levels(audio, offset)
         quietest = _lowest(levels, noise_fraction)
         noise = _noise_spectrum(audio, offset, quietest) if self.denoise else None
         cell = round(audio.rate / 1000)
-        amplitude, crossings = _tracks(audio, offset, peak, noise, cell)
+        amplitude, crossings, cleaned_peak = _tracks(audio, offset, noise, cell)
+        gain = peak / cleaned_peak if cleaned_peak else 1.0
+        amplitude *= gain
         threshold, background, crossing_rate = _thresholds(amplitude, crossings, self.noise_weight)
+        threshold = max(threshold, _LEAST_THRESHOLD[self.denoise] * gain * levels[quietest].mean())
 
         first = centres * (audio.n_samples / cell) - (_CELLS_PER_POINT + _SMOOTHING - 1) / 2
         first = np.rint(first).astype(np.intp)
         amplitude, crossings = _smoothed(amplitude, first), _smoothed(crossings, first)
         hum = crossings < min(0.1 * crossing_rate, 2 * _HIGHEST_HUM / audio.rate)
         speech = (amplitude > threshold) & ~hum
-        steady = np.quantile(levels, 0.99) < _STEADY_CONTRAST * levels[quietest].mean()
-        return _Activity(speech, amplitude / background, bool(steady))
+        return _Activity(speech, amplitude / background)
 
 
 def _lowest(values: np.ndarray, fraction: float) -> np.ndarray:
@@ -163,9 +163,9 @@ def _noise_spectrum(audio: Audio, offset: np.float32, quietest: np.ndarray) -> n
 
 
 def _tracks(
-    audio: Audio, offset: np.float32, peak: float, noise: np.ndarray | None, cell: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give the mean amplitude and zero-crossing rate of the cleaned signal, per 10 ms each 1 ms."""
+    audio: Audio, offset: np.float32, noise: np.ndarray | None, cell: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Give the cleaned signal's amplitude and zero-crossing rate each 1 ms, and its peak."""
     n_points = max(1, audio.n_samples // cell - _CELLS_PER_POINT + 1)
     amplitude, crossings = np.empty((2, n_points), np.float32)
 
@@ -185,9 +185,7 @@ def _tracks(
         return float(max(cleaned.max(), -cleaned.min()))
 
     cleaned_peak = max(thread_map(measure, spans(n_points, BLOCK_SAMPLES // cell)))
-    if cleaned_peak:
-        amplitude *= peak / cleaned_peak
-    return amplitude, crossings
+    return amplitude, crossings, cleaned_peak
 
 
 def _thresholds(

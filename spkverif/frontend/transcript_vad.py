@@ -19,7 +19,7 @@ from .vad import VAD
 Transcript = dict[str, dict[str, np.ndarray]]
 
 
-class TranscriptVAD(VAD, auto_wrap_output_keys=None):
+class TranscriptVAD(VAD):
     """Keeps the frames whose centre lies within a word of a CTM transcript.
 
     A recording is looked up by its file name without folder and extension, or else by its ``id``.
@@ -91,7 +91,7 @@ class TranscriptVAD(VAD, auto_wrap_output_keys=None):
         return _KnownSpeech(words, self.padding)
 
 
-class _KnownSpeech(VAD, auto_wrap_output_keys=None):
+class _KnownSpeech(VAD):
     """The words of the recordings of one call, by row."""
 
     def __init__(self, words: dict[int, np.ndarray], padding: float) -> None:

@@ -18,7 +18,7 @@ _MUTED = 90.0
 _MIN_CONTRAST = 2.0
 
 
-class VAD(AudioPart, auto_wrap_output_keys=None):
+class VAD(AudioPart):
     """A part that tells which frames hold speech."""
 
     def transform(self, X: Any) -> list[np.ndarray]:
@@ -58,7 +58,7 @@ class VAD(AudioPart, auto_wrap_output_keys=None):
         raise NotImplementedError
 
 
-class EnergyVAD(VAD, auto_wrap_output_keys=None):
+class EnergyVAD(VAD):
     """Keeps frames that are near the recording's loud level and above its noise.
 
     Both levels are measured in the recording, so gain does not matter. Audio of steady level
@@ -69,7 +69,8 @@ class EnergyVAD(VAD, auto_wrap_output_keys=None):
     dynamic_range : float, default=40.0
         Frames more than this many dB below the loud level are dropped.
     noise_margin : float, default=3.0
-        Frames must be this many dB above the noise, or halfway to the loud level if that is less.
+        Frames must be this many dB above the noise. Down to half as much will do where the noise
+        is steady, and so will halfway to the loud level.
     min_speech : float, default=0.05
         Shorter bursts, in seconds, are clicks.
     frame_length, frame_step : float, default=0.025, 0.01
@@ -120,10 +121,13 @@ class EnergyVAD(VAD, auto_wrap_output_keys=None):
         # Levels come from runs that lie wholly in sound, away from the edges of muted stretches.
         audible = sustained > sustained.max() * 10 ** (-_MUTED / 10)
         loud = _decibels_at(sustained[audible], 0.99)
-        noise = _decibels_at(energies[run // 2 :][: len(sustained)][audible], 0.1)
+        heard = energies[run // 2 :][: len(sustained)][audible]
+        noise = _decibels_at(heard, 0.1)
         threshold = loud - self.dynamic_range
         if loud - noise >= _MIN_CONTRAST:
-            threshold = max(threshold, noise + min(self.noise_margin, (loud - noise) / 2))
+            flutter = 3 * (noise - _decibels_at(heard, 0.01))
+            margin = min(self.noise_margin, max(self.noise_margin / 2, flutter), (loud - noise) / 2)
+            threshold = max(threshold, noise + margin)
         starts = sustained > 10 ** (threshold / 10)
         for shift in range(run):
             mask[shift : shift + len(starts)] |= starts

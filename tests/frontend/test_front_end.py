@@ -165,6 +165,8 @@ def test_one_bad_file_among_five_is_named(paths, samples, rate, message):
         ([(np.stack([speech(), speech()]), 8000)], "transpose"),
         (iter(["a.wav"]), "not list_iterator"),
         (pd.DataFrame({"file": ["a.wav"]}), "'path' column"),
+        ([(8000, speech())], "rate after it"),
+        (as_corpus([(speech(), 8000)]).assign(distortion="echo"), "Rename it"),
         (as_corpus([(speech(), 8000)]).assign(side="B"), "no such side"),
         (as_corpus([(speech(), 8000)]).assign(side="1"), "must be 'A', 'B'"),
         (as_corpus([(speech(), 8000)]).assign(start=1, end=9), "not a span"),
@@ -237,6 +239,19 @@ def test_long_files_are_streamed(tmp_path, monkeypatch, vad):
     assert peak < 4 * len(waveform)  # less than one side in float32
     assert streamed.shape == expected[0].shape
     assert np.abs(streamed - expected[0]).mean() < 1e-3
+
+
+def test_the_work_runs_on_dask_workers(paths, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    front_end = FrontEnd(cache=tmp_path / "cache").fit(paths)
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        features = front_end.transform(paths)
+        tasks_run = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(tasks_run.values()) == 2
+    assert_same(features, FrontEnd().fit_transform(paths))
 
 
 def entries(folder):

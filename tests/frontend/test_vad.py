@@ -49,6 +49,12 @@ def test_low_voices_are_found_at_higher_rates(vad, rate):
     assert (mask == truth(OWN)).mean() > 0.96
 
 
+def test_steady_noise_is_not_speech_to_the_spectral_vad():
+    X = [(hiss(10), RATE)]
+    assert not SpectralSubtractionVAD().transform(X)[0].any()
+    assert EnergyVAD().transform(X)[0].all()
+
+
 def test_energy_vad_ignores_gain_clicks_and_padding():
     waveform = talk(OWN) + hiss(15)
     waveform[3 * RATE] = 30
@@ -122,8 +128,8 @@ def test_the_louder_rule_survives_leakage_in_both_directions():
     assert (mask == truth(OWN)).mean() > 0.96
 
 
-@pytest.mark.parametrize("other", [0 * TIME, hiss(10, seed=1)])
-def test_a_side_without_speech_removes_nothing(other):
+@pytest.mark.parametrize("other", [0 * TIME, hiss(10, seed=1), hiss(15, seed=1) + talk([(3, 3.2)])])
+def test_a_side_with_little_or_no_speech_removes_nothing(other):
     (mask,) = SpectralSubtractionVAD().transform(side("A", talk(OWN) + hiss(20), other))
     assert (mask == truth(OWN)).mean() > 0.96
 
