@@ -68,7 +68,7 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
     if isinstance(value, StoredArray | np.memmap):
         return "leaf", value.open() if isinstance(value, StoredArray) else np.asarray(value)
     if isinstance(value, np.ma.MaskedArray):
-        return "masked", value.data, np.ma.getmaskarray(value)
+        return "masked", value.data, np.ma.getmaskarray(value), value.fill_value
     if _is_leaf(value):
         return "leaf", value
     if kind is np.ndarray:
@@ -78,7 +78,9 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
     if isinstance(value, PurePath):
         return "path", str(value)
     if kind is joblib.Memory:
-        return "same", value.location  # Pipeline takes the folder just as well.
+        return "same", value.location and str(
+            value.location
+        )  # Pipeline takes the folder just as well.
     if kind is functools.partial:
         return "partial", value.func, value.args, value.keywords
     if kind.__module__.startswith("pandas"):
@@ -94,7 +96,8 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
         return "enum", name_of(kind), value.name
     if issubclass(kind, tuple):
         return "namedtuple", name_of(kind), *value
-    build, arguments, state, *items = [*value.__reduce_ex__(2), None]
+    reduced: Any = value.__reduce_ex__(2)
+    build, arguments, state, *items = *reduced, None
     if build is vars(copyreg)["__newobj__"] and len(arguments) == 1 and not any(items):
         return "object", name_of(kind), state
     return "leaf", value  # A compiled type from `trusted`, which skops may know.
@@ -141,7 +144,7 @@ def _loss(name: str, arguments: tuple[float, ...]) -> Any:
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "scalar": lambda dtype, item: np.array(item, dtype)[()],
-    "masked": np.ma.MaskedArray,
+    "masked": lambda data, mask, fill: np.ma.MaskedArray(data, mask, fill_value=fill),
     "objects": _object_array,
     "range": range,
     "slice": slice,

@@ -81,14 +81,24 @@ def check_container(file: BinaryIO, magic: bytes, file_size: int) -> BinaryIO | 
     raise ValueError("it is truncated or damaged: no samples follow its header")
 
 
-def mp3_states_length(file: BinaryIO) -> bool:
-    """Whether an MP3 has a Xing or Info frame. Without one, its length is an estimate."""
+def padded_mp3(file: BinaryIO, rate: int) -> tuple[BinaryIO, int] | None:
+    """Return an MP3 that states no length with a silent frame in front, and that frame's length.
+
+    libsndfile guesses such a length from the size of the first frame, and reads no further.
+    With the smallest possible frame first, the guess is never too short.
+    """
     file.seek(0)
     tag = file.read(10)
     tag_size = sum(byte << 7 * (3 - i) for i, byte in enumerate(tag[6:])) + 10
     file.seek(tag_size if tag.startswith(b"ID3") else 0)
-    frame = file.read(48)
-    return b"Xing" in frame or b"Info" in frame
+    head = file.read(4096).lstrip(b"\0")
+    is_layer_3 = len(head) > 4 and head[0] == 0xFF and head[1] & 0xE6 == 0xE2
+    if not is_layer_3 or b"Xing" in head[:48] or b"Info" in head[:48]:
+        return None
+    n_samples, lowest_bit_rate = (1152, 32000) if rate >= 32000 else (576, 8000)
+    header = bytes([0xFF, head[1] | 1, head[2] & 0x0C | 0x10, head[3]])
+    silence = header.ljust(n_samples * lowest_bit_rate // (8 * rate), b"\0")
+    return io.BytesIO(silence + head + file.read()), n_samples
 
 
 def _require(claimed: int, present: int) -> None:

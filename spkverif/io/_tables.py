@@ -89,9 +89,14 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
     if width > MAX_COLUMNS:
         raise ValueError(f"it has {width} columns, over the limit of {MAX_COLUMNS}.")
     body = text.split("\n", first_line - 1)[-1]
+
+    def unless_comment(line: re.Match) -> str:
+        """A line that starts with "# " is still a row if it has the shape of one."""
+        is_row = line[0].count(delimiter) >= width - 1 and re.search(r"\.\w|[,;\t|]\S", line[0])
+        return line[0] if is_row and delimiter != " " else ""
+
     if "# " in body:
-        # Comments become blank lines, but "# 1.wav" is the name of a file.
-        body = re.sub(r"(?m)^# (?![^,;\t|\n]*\.\w+([,;\t|]|$)).*", "", body)
+        body = re.sub(r"(?m)^# .*", unless_comment, body)
     # A first row with one spare cell fixes the width, and lets rows end in a delimiter.
     ruler = delimiter.join("-" * (width + 1)) + "\n"
     try:

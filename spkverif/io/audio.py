@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from ._headers import check_container, mp3_states_length, read_sphere_header
+from ._headers import check_container, padded_mp3, read_sphere_header
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".wv1", ".wv2"}
@@ -18,6 +18,7 @@ AUDIO_SUFFIXES = frozenset(
 MIN_RATE, MAX_RATE = 1000, 768_000
 MAX_CHANNELS = 256
 MAX_SAMPLES = 2**31
+_AAC_MAGIC = (b"\xff\xf1", b"\xff\xf9")
 _UNKNOWN_LENGTH = 2**63 - 1
 # Lists round their times, so a segment may end a little after its recording. Kaldi allows this.
 _MAX_OVERSHOOT = 0.5
@@ -82,7 +83,7 @@ def _decode(
     file: BinaryIO, size: int, start: float | None, end: float | None
 ) -> tuple[np.ndarray, int]:
     head = file.read(12)
-    if head[4:8] == b"ftyp" or head[:4] == b"\x1aE\xdf\xa3" or head[:2] == b"\xff\xf1":
+    if head[4:8] == b"ftyp" or head[:4] == b"\x1aE\xdf\xa3" or head[:2] in _AAC_MAGIC:
         return _decode_with_av(file, head, start, end)
     if not head.startswith(b"NIST_1A"):
         mended = check_container(file, head[:4], size)
@@ -114,23 +115,25 @@ def _decode_with_libsndfile(
     with soundfile.SoundFile(mended or name) as sound:
         rate, n_channels = sound.samplerate, sound.channels
         _check_layout(rate, n_channels)
-        if sound.frames == _UNKNOWN_LENGTH or (
-            sound.format == "MP3" and not mp3_states_length(file)
-        ):
-            # libsndfile fails at the end of these, or stops at a length that it has guessed.
-            return _decode_with_av(file, sound.format.encode(), start, end)
+        if sound.frames == _UNKNOWN_LENGTH:  # libsndfile fails at the end of a streamed FLAC.
+            return _decode_with_av(file, b"", start, end)
+        if sound.format == "MP3" and (padded := padded_mp3(file, rate)):
+            samples = soundfile.read(padded[0], dtype="float32", always_2d=True)[0][padded[1] :]
+            return samples[slice(*_span(start, end, rate, *samples.shape))].copy(), rate
         first, last = _span(start, end, rate, n_frames or sound.frames, n_channels)
-        if first:
-            sound.seek(first)
+        # Frames of these codecs lean on earlier ones, so what directly follows a seek is wrong.
+        run_up = min(first, 2 * rate) if sound.format in ("MP3", "OGG") else 0
+        if first > run_up:
+            sound.seek(first - run_up)
         # The header is believed only as far as the size of the file makes it plausible.
-        step = max(2**22, 32 * size) // n_channels
+        step = max(2**22, 64 * size) // n_channels
         blocks = []
-        for position in range(first, max(last, 1), step):
+        for position in range(first - run_up, max(last, 1), step):
             wanted = min(step, last - position)
             blocks.append(sound.read(wanted, dtype="float32", always_2d=True))
             if len(blocks[-1]) < wanted:
                 raise ValueError("it is truncated: it holds fewer samples than its header claims")
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), rate
+    return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[run_up:], rate
 
 
 def _decode_with_av(

@@ -118,7 +118,12 @@ def _read_table(text: str, folder: str) -> pd.DataFrame:
 def _parse_column(cells: pd.Series, folder: str) -> pd.Series:
     match cells.name:
         case "path":
-            return tables.map_cells(cells, lambda cell: _absolute(cell, folder))
+            paths = tables.map_cells(cells, lambda cell: _absolute(cell, folder))
+            bare = ~cells.str.contains(r"\.\w|/")
+            if not bare.all():
+                footer = [not os.path.exists(path) for path in paths[bare]]
+                tables.refuse(cells[bare], footer, "It is not a file: remove totals and notes.")
+            return paths
         case "id":
             tables.refuse(cells, cells == "", "Give every row an id, or remove the column.")
             tables.refuse(cells, cells.duplicated(), "It is a duplicate: ids must be unique.")
@@ -152,7 +157,7 @@ def _parse_column(cells: pd.Series, folder: str) -> pd.Series:
 
 def _label(cell: str) -> str | None:
     """One spelling for labels that look the same."""
-    return " ".join(unicodedata.normalize("NFC", cell).split()) or None
+    return " ".join(unicodedata.normalize("NFKC", cell).split()) or None
 
 
 def _absolute(cell: str, folder: str) -> str:

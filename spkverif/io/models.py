@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from ._graph import flatten, rebuild
 from ._trust import name_of
 from ._writing import replacing
 
 FORMAT_VERSION = 1
 _MANIFEST = "spkverif.json"
+_DATA_TYPES = [np.dtype, sparse.csr_matrix, sparse.csr_array, sparse.csc_matrix, sparse.csc_array]
 # _MIGRATIONS[n] edits the graph and leaves of a version n file into those of version n + 1.
 _MIGRATIONS: dict[int, Callable[[dict[str, Any], list[Any]], None]] = {}
 
@@ -47,7 +51,7 @@ def save(model: Any, path: str | os.PathLike, *, trusted: Iterable[Any] = ()) ->
                 archive.writestr(_MANIFEST, json.dumps({"version": FORMAT_VERSION, "graph": graph}))
             _restore(partial, _read_manifest(partial), extras)
         except TypeError as error:
-            raise TypeError(f"Cannot save this model: {error}.") from error
+            raise TypeError(f"Cannot save this model: {str(error).rstrip('.')}.") from error
         except RecursionError:
             raise TypeError("Cannot save this model: a list or dict holds itself.") from None
 
@@ -84,7 +88,7 @@ def load(path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> Any:
     except PermissionError:
         raise
     except TypeError as error:
-        cause = str(error)
+        cause = str(error).rstrip(".")
     except Exception as error:  # Damage shows as almost any error of zipfile, json or NumPy.
         cause = f"it is damaged, or was not written by spkverif.save ({error!r:.200})"
     raise ValueError(f"Cannot load {file}: {cause}.")
@@ -111,7 +115,7 @@ def _restore(file: Path, manifest: dict[str, Any], extras: dict[str, Any]) -> An
     import skops.io
 
     classes = [name for name, thing in extras.items() if isinstance(thing, type)]
-    graph, leaves = manifest["graph"], skops.io.load(file, trusted=classes)
+    graph, leaves = manifest["graph"], skops.io.load(file, trusted=[*_DATA_TYPES, *classes])
     for version in range(manifest["version"], FORMAT_VERSION):
         _MIGRATIONS[version](graph, leaves)
     return rebuild(graph, leaves, extras)

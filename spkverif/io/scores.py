@@ -119,7 +119,7 @@ def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = N
     if format == "kaldi":
         table = table[[*_IDS, "score"]]
         for name in (*table["model"].unique(), *table["test"].unique()):
-            if str(name).split() != [str(name)]:
+            if str(name).split() != [str(name)] or name == "#":
                 raise ValueError(
                     f"Kaldi's format cannot hold the id {name!r}, as it splits at white space. "
                     "Use format='csv'."

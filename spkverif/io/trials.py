@@ -34,6 +34,7 @@ _ENROLLMENT_ALIASES = {
     "segment": _ALIASES["segment"],
     "side": (),
 }
+_COLUMN_NAMES = {"model", "modelid", "speaker", "segmentid", "path", "target", "score", "label"}
 _SRE06_KEY = {0: "segment", 1: "condition", 4: "speaker", 5: "gender", 6: "side", 7: "language"}
 _SRE06_KEY |= {9: "model", 15: "target"}
 _NIST_RESULTS = ["test_condition", "gender", "model", "segment", "side", "decision", "score"]
@@ -124,9 +125,8 @@ def _read_without_header(
     if not head:
         raise ValueError("the list is empty.")
     number, line = head[0]
-    delimiter = " " if len(line.split()) > 1 and not re.search(r"[,;]\s|;", line) else ";"
-    if delimiter not in line and "," in line and delimiter != " ":
-        delimiter = ","
+    n_gaps = max(len(line.split()) - 1, 1)
+    delimiter = next((mark for mark in ";," if line.count(mark) >= n_gaps), " ")
     if len(head) == 2 and re.match(r"(?i)([^,]*,){3}(?!(non)?target\b)", line):
         # The key of SRE 2008 starts with a header whose names are not fixed.
         number += bool(re.match(r"(?i)([^,]*,){2}[ab],(non)?target\b", head[1][1]))
@@ -136,6 +136,8 @@ def _read_without_header(
         raise ValueError("the list is empty.")
     if (short := cells.iloc[:, -1] == "").any():
         raise ValueError(f"line {short.idxmax()} has fewer than {cells.shape[1]} columns.")
+    if not columns and _COLUMN_NAMES.intersection(cells.iloc[0, :2].str.lower()):
+        raise ValueError(f"its header, {line[:200]!r}, must name the columns 'model' and 'test'.")
     names = list(columns or _layout(cells, expect_scores))
     n_named = len(names)
     cells.columns = names + [f"c{n}" for n in range(1, cells.shape[1] - n_named + 1)]

@@ -1,0 +1,224 @@
+import json
+import zipfile
+from functools import partial
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree._tree import Tree
+
+from spkverif.core.containers import Features, Statistics, Vectors
+from spkverif.core.mixture import Mixture
+from spkverif.io import load, models, save
+
+X = np.random.default_rng(0).normal(size=(30, 5))
+Y = np.array(["ann", "bob", "007"] * 10, object)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.skops"
+
+
+def round_trip(model, path, **options):
+    save(model, path, **options)
+    return load(path, **options)
+
+
+def rewrite(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    assert any(old.encode() in content for content in members.values())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content.replace(old.encode(), new.encode()))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), PCA(3), LinearDiscriminantAnalysis(), Normalizer(), SVC()),
+        make_pipeline(FrozenEstimator(PCA(2).fit(X)), LogisticRegression()),
+        make_pipeline(make_union(SelectKBest(k=2), FunctionTransformer(np.tanh)), SVC()),
+        make_pipeline(FunctionTransformer(partial(np.clip, a_min=0, a_max=1)), SVC()),
+        SGDClassifier("log_loss", random_state=np.random.RandomState(0)),
+        CalibratedClassifierCV(SVC(), cv=2),
+        GridSearchCV(make_pipeline(PCA(), SVC()), {"svc__C": [1, 2]}, cv=KFold(2)),
+        GridSearchCV(SVC(), {"kernel": ["rbf", "linear"]}, scoring="accuracy", cv=2),
+    ],
+)
+def test_scikit_learn_models(path, model):
+    loaded = round_trip(model.fit(X, Y), path)
+    assert loaded.get_params().keys() == model.get_params().keys()
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.fit(X, Y).score(X, Y) > 0
+
+
+@pytest.mark.parametrize("kind", [str, partial(joblib.Memory, verbose=0)])
+def test_pipeline_with_memory(path, tmp_path, kind):
+    model = make_pipeline(PCA(2), SVC(), memory=kind(tmp_path / "cache")).fit(X, Y)
+    loaded = round_trip(model, path)
+    np.testing.assert_array_equal(loaded.fit(X, Y).predict(X), model.predict(X))
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+KEYS = SCALARS | st.tuples(SCALARS, SCALARS)
+
+
+@given(
+    st.recursive(
+        SCALARS | st.binary(),
+        lambda values: st.lists(values) | st.tuples(values) | st.dictionaries(KEYS, values),
+        max_leaves=10,
+    )
+)
+def test_plain_data(tmp_path_factory, value):
+    assert repr(round_trip([value], tmp_path_factory.mktemp("plain") / "m")) == repr([value])
+
+
+def test_numpy_values(path):
+    values = [
+        *(np.float32(0.1), np.str_("a"), np.bool_(True), np.dtype("f4"), np.float32, Path("a/b")),
+        *(np.array(["a", "bc"]), np.array([[None, "a"]]), np.array(3), np.empty((0, 2), object)),
+        *(
+            np.fromiter([(3, 3), (7, 7)], object),
+            np.ma.masked_equal([1, 2], 2),
+            sparse.eye(2).tocsr(),
+        ),
+        *({1}, frozenset("a"), range(3), slice(1, None), float("nan")),
+    ]
+    assert repr(round_trip(values, path)) == repr(values)
+
+
+def test_containers_and_shared_objects(path, tmp_path):
+    table = pd.DataFrame(
+        {
+            "path": [Path("a"), Path("b")],
+            "speaker": ["007", None],
+            "raw": pd.Series(["a", "b"], dtype=object),
+            "ubm": [True, False],
+            "maybe": pd.array([True, None]),
+            "gender": pd.Categorical(["m", "f"]),
+            "day": pd.to_datetime(["2020-01-01", None]),
+        }
+    ).set_axis([5, 5])
+    ubm = Mixture(np.ones(1), X[:1], X[1:2] ** 2)
+    np.save(tmp_path / "frames.npy", X.astype("f4"))
+    statistics = Statistics(np.ones((2, 1)), X[:2, None], ubm, table)
+    save([ubm, statistics, Features([tmp_path / "frames.npy", X]), Vectors(X), X], path)
+    (tmp_path / "frames.npy").unlink()
+
+    ubm, statistics, features, vectors, array = load(path)
+    pd.testing.assert_frame_equal(statistics.table, table)
+    np.testing.assert_array_equal(statistics.sums[:, 0], X[:2].astype("f4"))
+    np.testing.assert_array_equal(features[0], features[1])
+    assert statistics.ubm is ubm and vectors.array is array and array.flags.writeable
+
+
+def double(values):
+    return 2 * values
+
+
+@pytest.mark.parametrize(
+    "function", [double, lambda x: x, eval, np.load, joblib.load, save, X.dot, PCA().fit]
+)
+def test_save_refuses_what_load_would(path, function):
+    path.write_text("old")
+    with pytest.raises(TypeError, match="Cannot save.*trusted="):
+        save(FunctionTransformer(function), path)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
+def test_trusted_parts(path):
+    model = make_pipeline(FunctionTransformer(double), RandomForestClassifier(2)).fit(X, Y)
+    loaded = round_trip(model, path, trusted=[double, Tree])
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="double.*trusted="):
+        load(path, trusted=[Tree])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "builtins.eval",
+        "numpy.load",
+        "spkverif.io.models.save",
+        "spkverif.core.store.atomic_path",
+        "spkverif.core.containers.os",
+        "sklearn.datasets._base.load_files",
+        "sklearn.metrics._scorer.get_scorer",
+        "sklearn.feature_extraction.text.CountVectorizer",
+    ],
+)
+@pytest.mark.parametrize("old", ["numpy.clip", "sklearn.preprocessing._data.Normalizer"])
+def test_edited_files_cannot_name_other_code(path, old, name):
+    save(make_pipeline(FunctionTransformer(np.clip), Normalizer()), path)
+    rewrite(path, json.dumps(old), json.dumps(name))
+    with pytest.raises(ValueError, match=f"{name}, which is not known to be safe"):
+        load(path)
+
+
+def test_edited_files_cannot_choose_a_method(path):
+    save(GridSearchCV(SVC(), {"C": [1]}, scoring="accuracy", cv=2).fit(X, Y), path)
+    rewrite(path, '"predict"', '"write_text"')
+    with pytest.raises(ValueError, match="write_text"):
+        load(path)
+
+
+def test_newer_files_are_refused_and_older_ones_migrated(path, monkeypatch):
+    def add_one(graph, leaves):
+        leaves[0] += 1
+
+    save(np.zeros(1), path)
+    with monkeypatch.context() as patch:
+        patch.setattr(models, "FORMAT_VERSION", 2)
+        patch.setattr(models, "_MIGRATIONS", {1: add_one})
+        assert load(path) == 1
+        save(np.zeros(1), path)
+    with pytest.raises(ValueError, match="version 2.*newer"):
+        load(path)
+
+
+@given(st.floats(0, 0.999), st.booleans())
+def test_damage_is_refused_or_harmless(tmp_path_factory, share, cut):
+    path = tmp_path_factory.mktemp("damage") / "model.skops"
+    save(Vectors(X), path)
+    content = bytearray(path.read_bytes())
+    at = int(share * len(content))
+    content[at] ^= 0x10
+    path.write_bytes(content[:at] if cut else content)
+    try:
+        np.testing.assert_array_equal(load(path), X)
+    except ValueError as error:
+        assert f"{path}: it is damaged" in str(error)
+
+
+def test_other_files(path):
+    with pytest.raises(FileNotFoundError):
+        load(path)
+    joblib.dump(PCA(), path)
+    with pytest.raises(ValueError, match="not written by spkverif.save"):
+        load(path)
+
+
+def test_a_private_file_stays_private(path):
+    path.touch(0o600)
+    mode = path.stat().st_mode
+    save(PCA(), path)
+    assert path.stat().st_mode == mode

@@ -1,0 +1,190 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spkverif.io import read_enrollment, read_scores, read_trials, write_scores
+
+
+@pytest.fixture
+def put(tmp_path):
+    def put(text, name="list.txt"):
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return put
+
+
+NIST = {"model": ["007", "12"], "test": ["taa:a", "tbb:b"]}
+PLAIN = {"model": ["007", "NA"], "test": ["a/-x/1.wav", "-b"]}
+TARGET, SCORE, GENDER = {"target": [True, False]}, {"score": [1.5, -2.0]}, {"gender": ["m", "f"]}
+LISTS = [
+    ("007 m taa A\n12 f tbb B\n", NIST | GENDER),
+    ("007 m phone/taa.sph:A\n12 f tbb.sph:B\n", NIST | GENDER),
+    ("007,taa,a,target,Y\n12,tbb,B,nontarget,N\n", NIST | TARGET | {"c1": [True, False]}),
+    (
+        "mdl,seg,chan,key,one\n007,taa,a,target,N\n12,tbb,b,nontarget,N\n",
+        NIST | TARGET | {"c1": [False, False]},
+    ),
+    (
+        "model_id,segment_id,channel,trial_type,tel\n007,taa,a,target,Y\n12,tbb,b,nontarget,N\n",
+        NIST | TARGET | {"tel": [True, False]},
+    ),
+    (
+        "007,taa,A,target,Y" + ",N" * 9 + "\n12,tbb,B,nontarget,Y" + ",Y" * 9,
+        NIST | TARGET | {"scored": [True, True]} | {f"c{n}": [False, True] for n in range(1, 10)},
+    ),
+    (
+        "modelid\tsegmentid\tside\ttargettype\tgender\n"
+        "007\ttaa.sph\ta\ttarget\tmale\n12\ttbb.flac\tb\tnontarget\tfemale\n",
+        NIST | TARGET | GENDER,
+    ),
+    ("007 a/-x/1.wav target\nNA  -b\tnontarget\n", PLAIN | TARGET),
+    ("# a comment\n\n1 007 a/-x/1.wav\n0 NA -b\n", PLAIN | TARGET),
+    ("007 a/-x/1.wav 1\nNA -b 0\n", PLAIN | TARGET),
+    ("007 a/-x/1.wav\nNA -b\n", PLAIN),
+    ("007, a/-x/1.wav, target\nNA, -b, nontarget\n", PLAIN | TARGET),
+    ("007 a/-x/1.wav 1.5\nNA -b -2\n", PLAIN | SCORE),
+    ("1.5 007 a/-x/1.wav\n-2 NA -b\n", PLAIN | SCORE),
+    ("007 a/-x/1.wav 1.5 target\nNA -b -2 nontarget\n", PLAIN | TARGET | SCORE),
+    (
+        "Results\nScore;Enroll;Test;Label\n1,5;007;a/-x/1.wav;1\n;;;\n\u22122;NA;-b;0\n",
+        PLAIN | TARGET | SCORE,
+    ),
+    (
+        "core core m 007 taa a t 1.5\ncore core f 12 tbb b f -2\n",
+        NIST
+        | SCORE
+        | GENDER
+        | dict.fromkeys(["train_condition", "test_condition"], ["core"] * 2)
+        | {"decision": ["t", "f"]},
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), LISTS)
+@pytest.mark.parametrize("windows", [False, True])
+def test_layouts(put, text, expected, windows):
+    trials = read_trials(put("\ufeff" + text.replace("\n", "\r\n") if windows else text))
+    assert trials.to_dict("list") == expected
+    assert "target" not in trials or trials.target.dtype == bool
+
+
+def test_key_of_2006(put):
+    line = "taa 1conv4w - - 9001 m {} ENG - {} - - - - - {}\n"
+    rows = [("a", "007", "target"), ("a", "8", "bad"), ("b", "12", "nontarget")]
+    with pytest.warns(UserWarning, match="1 trial"):
+        trials = read_trials(put("".join(line.format(*row) for row in rows)))
+    assert trials.iloc[:, :3].to_numpy().tolist() == [
+        ["007", "taa:a", True],
+        ["12", "taa:b", False],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n", "empty"),
+        ("model,test\n", "empty"),
+        ("a b target\na c\n", "line 2 has fewer"),
+        ("a b target\na c target x y\n", "line 2 has more"),
+        ("a b target\na c traget\n", "line 2 has target 'traget'"),
+        ("a b 1.5\na c nan\n", "line 2 has score 'nan'"),
+        ("model,test\na,\n", "line 2 has no test"),
+        ("speaker,path\nann,a.wav\n", "must name the columns"),
+        ("1 5 0\n0 7 1\n", "ambiguous"),
+        ("My trials\na b\nc d target\n", "line 3 has more"),
+    ],
+)
+def test_bad_lists(put, text, message):
+    with pytest.raises(ValueError, match=f"list.txt.*{message}"):
+        read_trials(put(text))
+
+
+def test_columns_settle_an_ambiguous_list(put):
+    trials = read_trials(put("1 5 0\n0 7 1\n"), columns=["target", "model", "test"])
+    assert trials.to_numpy().tolist() == [["5", "0", True], ["7", "1", False]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "ids"),
+    [
+        ("a.trn", "007 taa.sph:A,tbb.sph:B\n12 tcc.sph\n", ["taa:a", "tbb:b", "tcc"]),
+        ("a.trn", "007 m x/taa.sph:A x/tbb.sph:B\n12 f tcc.sph:A\n", ["taa:a", "tbb:b", "tcc:a"]),
+        ("a.tsv", "modelid\tsegmentid\n007\ta.sph\n12\tc.sph\n007\tb.sph\n", ["a", "b", "c"]),
+        ("a.csv", "Model;Path\n007;x/a.wav\n007;b.wav\n12;c.wav\n", ["x/a.wav", "b.wav", "c.wav"]),
+        ("spk2utt", "007 m b\n12 c\n", ["m", "b", "c"]),
+    ],
+)
+def test_enrollment(put, name, text, ids):
+    assert read_enrollment(put(text, name)) == {"007": ids[:2], "12": ids[2:]}
+
+
+def test_bad_enrollment(put):
+    with pytest.raises(ValueError, match="'a' twice"):
+        read_enrollment(put("ann a b a\n"))
+    with pytest.raises(ValueError, match="line 2"):
+        read_enrollment(put("ann a\nbob\n"))
+
+
+KEY = pd.DataFrame({"model": list("aaabbb"), "test": list("xyzxyz"), "target": [True, False] * 3})
+
+
+def test_scores_are_joined_by_id(put):
+    four = "b x 4\na y 2\nb z 6\na x 1\n"
+    with pytest.raises(ValueError, match=r"2 of the key's 6 trials: \('a', 'z'\), \('b', 'y'\)"):
+        read_scores(put(four), KEY)
+    six = four + "b y 5\na z 3\n"
+    key = put(KEY.to_csv(index=False), "key.csv")
+    pd.testing.assert_frame_equal(read_scores(put(six), key), KEY.assign(score=np.arange(1.0, 7)))
+    with pytest.warns(UserWarning, match=r"\('c', 'x'\)"):
+        assert len(read_scores(put(six + "c x 0\n"), KEY)) == 6
+    with pytest.raises(ValueError, match=r"two different scores for \('a', 'x'\)"):
+        read_scores(put(six + "a x 0\n"), KEY)
+    with pytest.raises(ValueError, match="both target and non-target"):
+        read_scores(put(six), KEY.assign(target=True))
+    with pytest.raises(ValueError, match="no column of scores"):
+        read_scores(key)
+
+
+IDS = st.text("ab01=+-@',;\"é#.", min_size=1, max_size=6)
+
+
+@given(
+    st.lists(st.tuples(IDS, IDS, st.floats(allow_nan=False)), min_size=1, max_size=8),
+    st.sampled_from(["csv", "tsv", "kaldi"]),
+)
+def test_scores_round_trip(tmp_path_factory, rows, format):
+    path = tmp_path_factory.mktemp("scores") / "scores"
+    trials = pd.DataFrame(rows, columns=["model", "test", "score"])
+    if format == "kaldi":
+        trials = trials.replace("[,;#]", "_", regex=True)
+    write_scores(trials, path, format=format)
+    columns = list(trials) if format == "kaldi" else None
+    pd.testing.assert_frame_equal(read_scores(path, columns=columns), trials, check_exact=True)
+
+
+def test_formulas_stay_text(tmp_path):
+    trials = pd.DataFrame({"model": ["=1+1"], "test": ["-x"], "score": [-1.5], "@by": ["+2"]})
+    write_scores(SimpleNamespace(trials=trials), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == "model,test,score,'@by\n'=1+1,'-x,-1.5,'+2\n"
+    pd.testing.assert_frame_equal(read_scores(tmp_path / "a.csv"), trials)
+
+
+def test_sre_output(tmp_path):
+    write_scores(pd.DataFrame(NIST | SCORE), tmp_path / "out.tsv", format="sre")
+    lines = (tmp_path / "out.tsv").read_text().splitlines()
+    assert lines[:2] == ["modelid\tsegmentid\tside\tLLR", "007\ttaa\ta\t1.5"]
+    assert read_scores(tmp_path / "out.tsv").to_dict("list") == NIST | SCORE
+
+
+def test_a_refused_write_keeps_the_old_file(put):
+    path = put("old")
+    with pytest.raises(ValueError, match="'ann lee'"):
+        write_scores(KEY.assign(model="ann lee", score=0.0), path)
+    with pytest.raises(ValueError, match="'score' column"):
+        write_scores(KEY, path)
+    assert path.read_text() == "old"
