@@ -58,7 +58,7 @@ def flatten(model: Any, trusted: dict[str, Any]) -> tuple[dict[str, Any], list[A
 
 
 def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _COLLECTIONS.values():
         return kind.__name__, *value
     if kind in _MAPPINGS.values():
@@ -94,12 +94,11 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
     resolve(name_of(kind), trusted)
     if isinstance(value, enum.Enum):
         return "enum", name_of(kind), value.name
-    if issubclass(kind, tuple):
+    if isinstance(value, tuple):
         return "namedtuple", name_of(kind), *value
-    reduced: Any = value.__reduce_ex__(2)
-    build, arguments, state, *items = *reduced, None
-    if build is vars(copyreg)["__newobj__"] and len(arguments) == 1 and not any(items):
-        return "object", name_of(kind), state
+    build, arguments, *rest = kind.__reduce_ex__(value, 2)
+    if build is vars(copyreg)["__newobj__"] and len(arguments) == 1 and not any(rest[1:]):
+        return "object", name_of(kind), rest[0]
     return "leaf", value  # A compiled type from `trusted`, which skops may know.
 
 

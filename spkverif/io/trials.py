@@ -152,7 +152,7 @@ def _layout(cells: pd.DataFrame, expect_scores: bool) -> list[str]:
         return tables.holds_only(cells[position], words)
 
     def is_number(cell: str) -> bool:
-        return bool(re.fullmatch(r"(?i)[-+\u2212]?(\d*[.,]?\d+\.?(e[-+]?\d+)?|inf|nan)", cell))
+        return bool(re.fullmatch(r"(?i)[-+\u2212]?(\d*[.,]?\d+\.?(e[-+]?\d+)?|inf|nan)", cell[:99]))
 
     if width >= 16 and first[15] in (*_VERDICTS, "bad"):
         return [_SRE06_KEY.get(n, f"column{n + 1}") for n in range(width)]

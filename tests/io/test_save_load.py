@@ -25,6 +25,8 @@ from sklearn.tree._tree import Tree
 
 from spkverif.core.containers import Features, Statistics, Vectors
 from spkverif.core.mixture import Mixture
+from spkverif.frontend import CMN, PLP, FeatureWarper, FrontEnd
+from spkverif.gmm import GMMUBM, SMAPAdapter
 from spkverif.io import load, models, save
 
 X = np.random.default_rng(0).normal(size=(30, 5))
@@ -129,6 +131,18 @@ def test_containers_and_shared_objects(path, tmp_path):
     np.testing.assert_array_equal(statistics.sums[:, 0], X[:2].astype("f4"))
     np.testing.assert_array_equal(features[0], features[1])
     assert statistics.ubm is ubm and vectors.array is array and array.flags.writeable
+
+
+def test_model_from_audio_to_supervectors(path):
+    rng = np.random.default_rng(0)
+    recordings = [(rng.normal(size=8000) * np.hanning(8000), 8000) for _ in range(3)]
+    model = make_pipeline(
+        FrontEnd(cepstra=PLP(), normalize=[CMN(), FeatureWarper()]),
+        GMMUBM(8, tol=1, random_state=0),
+        SMAPAdapter(tree=(2, 2)),
+    ).fit(recordings)
+    loaded = round_trip(model, path)
+    np.testing.assert_array_equal(loaded.transform(recordings), model.transform(recordings))
 
 
 def double(values):
