@@ -23,10 +23,9 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from sklearn.svm import SVC
 from sklearn.tree._tree import Tree
 
+import spkverif as sv
 from spkverif.core.containers import Features, Statistics, Vectors
 from spkverif.core.mixture import Mixture
-from spkverif.frontend import CMN, PLP, FeatureWarper, FrontEnd
-from spkverif.gmm import GMMUBM, SMAPAdapter
 from spkverif.io import load, models, save
 
 X = np.random.default_rng(0).normal(size=(30, 5))
@@ -137,9 +136,9 @@ def test_model_from_audio_to_supervectors(path):
     rng = np.random.default_rng(0)
     recordings = [(rng.normal(size=8000) * np.hanning(8000), 8000) for _ in range(3)]
     model = make_pipeline(
-        FrontEnd(cepstra=PLP(), normalize=[CMN(), FeatureWarper()]),
-        GMMUBM(8, tol=1, random_state=0),
-        SMAPAdapter(tree=(2, 2)),
+        sv.FrontEnd(cepstra=sv.PLP(), normalize=[sv.CMN(), sv.FeatureWarper()]),
+        sv.GMMUBM(8, tol=1, random_state=0),
+        sv.SMAPAdapter(tree=(2, 2)),
     ).fit(recordings)
     loaded = round_trip(model, path)
     np.testing.assert_array_equal(loaded.transform(recordings), model.transform(recordings))
@@ -236,3 +235,23 @@ def test_a_private_file_stays_private(path):
     mode = path.stat().st_mode
     save(PCA(), path)
     assert path.stat().st_mode == mode
+
+
+def test_search_with_our_scorer_and_splitter(path):
+    rng = np.random.default_rng(0)
+    speakers = np.repeat(np.arange(12), 4)
+    table = pd.DataFrame({"session": np.arange(48)})
+    vectors = Vectors(rng.normal(size=(12, 6))[speakers] + rng.normal(size=(48, 6)), table)
+    search = GridSearchCV(
+        make_pipeline(sv.NAPTransform(), sv.TNorm(sv.SupervectorSVM())),
+        {"naptransform__corank": [1, 2]},
+        scoring=sv.neg_eer,
+        cv=sv.SpeakerKFold(2),
+        error_score="raise",
+    ).fit(vectors, speakers)
+    loaded = round_trip(search, path)
+    assert loaded.scoring is sv.neg_eer and loaded.best_params_ == search.best_params_
+    before, after = (
+        sv.enroll(model, vectors[:2], [99, 99], keep=True) for model in (search, loaded)
+    )
+    np.testing.assert_array_equal(after.transform(vectors), before.transform(vectors))
