@@ -50,6 +50,16 @@ def as_labels(step: object, X: Any, y: Any) -> np.ndarray:
     return labels
 
 
+def speakers_of(step: object, X: Any, y: Any) -> np.ndarray:
+    """As `as_labels`, but without `y` take the ``speaker`` column of the corpus."""
+    table = table_of(X)
+    if y is None and (table is None or "speaker" not in table):
+        raise ValueError(
+            "The recordings have no 'speaker' column. Add one, or pass the labels as y."
+        )
+    return as_labels(step, X, table["speaker"] if y is None and table is not None else y)
+
+
 def identities(X: Any, y: np.ndarray) -> np.ndarray:
     """Return the person behind each row, as text: its label, or for a copy its source's."""
     table = table_of(X)

@@ -26,7 +26,9 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, wid
 def _splat(builder: Any, value: Any, width: int) -> Any:
     empty = ir.Constant(ir.VectorType(ir.FloatType(), width), None)
     first = builder.insert_element(empty, value, _LANE_INDEX(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_LANE_INDEX, width), None))
+    return builder.shuffle_vector(
+        first, empty, ir.Constant(ir.VectorType(_LANE_INDEX, width), None)
+    )
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:

@@ -78,7 +78,7 @@ class _Adapter(TransformerMixin, BaseEstimator):
         return np.empty(0, np.int64), np.full(len(self.ubm_.weights), -1), 0.0
 
     def shifts(self, X: Statistics, scales: np.ndarray | None = None) -> np.ndarray:
-        """Return ``(adapted - mean) / sigma`` (n_recordings, C, D), times `scales` (C,) if given."""
+        """Return ``(adapted - mean) / sigma`` (n_recordings, C, D), times any `scales` (C,)."""
         check_is_fitted(self)
         statistics = as_statistics(self, X)
         self.ubm_.check_same(statistics.ubm, self)

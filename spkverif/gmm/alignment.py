@@ -91,7 +91,7 @@ class Aligner:
         return total
 
     def statistics(self, frames: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> float:
-        """Fill one recording's `counts` (C,) and whitened `sums` (C, D); give its log-likelihood."""
+        """Fill a recording's `counts` (C,) and whitened `sums` (C, D); give its log-likelihood."""
         moments = self.moments([frames], order=1)
         _posteriors.whiten(moments.sums, self.centred_means, self.inverse_sigmas, counts, sums)
         return moments.log_likelihood

@@ -117,7 +117,8 @@ class GMMUBM(TransformerMixin, BaseEstimator):
         self.n_features_in_ = features.n_features
         if not self.converged_:
             warnings.warn(
-                f"GMMUBM did not converge in max_iter={self.max_iter} steps. Raise max_iter or tol.",
+                f"GMMUBM did not converge in max_iter={self.max_iter} steps. "
+                "Raise max_iter or tol.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

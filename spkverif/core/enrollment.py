@@ -1,0 +1,74 @@
+"""Adding speakers to a fitted model, and removing them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .models import embed, fitted_scorer_of, twin, with_speakers
+from .parallel import serial_blas
+from .rows import join_rows, take_rows
+from .speakers import Groups, as_labels
+from .validation import some
+
+
+def enrolled_rows(classes: np.ndarray, labels: Any) -> np.ndarray:
+    """Return the place of each label in the sorted `classes`; all must be there."""
+    wanted = np.atleast_1d(np.asarray(labels, dtype=object))
+    try:
+        rows = np.searchsorted(classes, wanted.tolist()).clip(max=len(classes) - 1)
+        unknown = wanted[classes[rows] != wanted]
+    except (TypeError, IndexError):  # labels of another type, or nobody enrolled
+        unknown = wanted
+    if len(unknown):
+        raise ValueError(
+            f"Not enrolled: {some(pd.unique(unknown))}. The enrolled speakers are {some(classes)}."
+        )
+    return rows
+
+
+@serial_blas()
+def enroll(model: Any, X: Any, y: Any, keep: bool = False) -> Any:
+    """Return a new model that has the speakers of `y` enrolled.
+
+    Parameters
+    ----------
+    model : fitted scorer, or a pipeline, `FrozenEstimator` or search that ends in one
+        It is left as it is, and shares its background with the result.
+    X : n_recordings rows, in the form that `model` takes
+    y : array-like of shape (n_recordings,)
+        Rows with one label make one speaker.
+    keep : bool, default=False
+        Enrol them beside the model's speakers, instead of in their place.
+    """
+    scorer = fitted_scorer_of(model)
+    embedded = embed(model, X)
+    labels = as_labels("enroll", X, y)
+    speakers, classes = scorer._enroll(embedded, Groups.by_label(labels)), np.unique(labels)
+    if keep and len(scorer.classes_):
+        if isinstance(classes[0], str) != isinstance(scorer.classes_[0], str):
+            raise ValueError(
+                f"Labels such as {some(classes[:1])} cannot stand beside the enrolled "
+                f"{some(scorer.classes_[:1])}. Use strings for all, or integers for all."
+            )
+        classes = np.concatenate([scorer.classes_, classes])
+        twice = classes[pd.Index(classes).duplicated()]
+        if len(twice):
+            raise ValueError(
+                f"Already enrolled: {some(twice)}. To replace a speaker, unenroll them first, "
+                "then enroll all of their recordings."
+            )
+        order = np.argsort(classes)
+        speakers, classes = take_rows(join_rows(scorer.speakers_, speakers), order), classes[order]
+    return twin(with_speakers(model, speakers, classes))
+
+
+def unenroll(model: Any, labels: Any) -> Any:
+    """Return a new model without these enrolled speakers. `model` is left as it is.
+
+    What the background learnt in `fit` stays, also if it was learnt from them.
+    """
+    scorer = fitted_scorer_of(model)
+    gone = enrolled_rows(scorer.classes_, list(labels) if isinstance(labels, set) else labels)
+    rows = np.setdiff1d(np.arange(len(scorer.classes_)), gone)
+    return twin(with_speakers(model, take_rows(scorer.speakers_, rows), scorer.classes_[rows]))
