@@ -1,0 +1,8 @@
+"""Subspaces of supervectors: nuisance removal, factor analysis and discriminants."""
+
+from .fishervoice import Fishervoice
+from .ivector import IVector
+from .jfa import JFA
+from .nap import NAPTransform
+
+__all__ = ["JFA", "Fishervoice", "IVector", "NAPTransform"]

@@ -1,0 +1,76 @@
+"""Total variability modelling."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.containers import Statistics, Vectors, take
+from ..core.parallel import serial_blas
+from ..core.scorer import NonTabularMixin
+from ..core.speakers import training_rows
+from ..core.validation import as_statistics, check_number
+from ._base import warn_of_ranks
+from ._factors import Subspace, by_recording, plain_blocks, train
+
+
+class IVector(NonTabularMixin, TransformerMixin, BaseEstimator):
+    """Turn `Statistics` into i-vectors: each recording's place in one learnt subspace.
+
+    Parameters
+    ----------
+    n_factors : int, default=100
+        The rank; at most the number of training recordings.
+    n_iter : int, default=5
+        EM steps, each with a minimum-divergence step.
+    random_state : int, RandomState or None, default=0
+    train_on : str, optional
+        A boolean corpus column that picks the training rows.
+
+    Attributes
+    ----------
+    loadings_ : ndarray of shape (C, D, n_factors)
+        The total-variability matrix, in units of the UBM's sigmas.
+    log_likelihoods_ : ndarray of shape (n_iter,)
+        The gain per frame over the UBM before each step.
+    """
+
+    def __init__(
+        self,
+        n_factors: int = 100,
+        *,
+        n_iter: int = 5,
+        random_state: Any = 0,
+        train_on: str | None = None,
+    ) -> None:
+        self.n_factors = n_factors
+        self.n_iter = n_iter
+        self.random_state = random_state
+        self.train_on = train_on
+
+    @serial_blas()
+    def fit(self, X: Statistics, y: Any = None) -> Self:
+        """Learn the subspace. `y` is ignored."""
+        check_number(self, "n_factors", 1, integer=True)
+        check_number(self, "n_iter", 1, integer=True)
+        statistics = take(as_statistics(self, X), training_rows(self, X, self.train_on))
+        rank = min(self.n_factors, len(statistics), statistics.ubm.means.size)
+        warn_of_ranks(self, n_factors=rank)
+        loadings, self.log_likelihoods_ = train(
+            by_recording(statistics), rank, self.n_iter, check_random_state(self.random_state)
+        )
+        self.ubm_, self._subspace = statistics.ubm, Subspace(loadings)
+        return self
+
+    @property
+    def loadings_(self) -> np.ndarray:
+        return self._subspace.loadings
+
+    @serial_blas()
+    def transform(self, X: Statistics) -> Vectors:
+        """Return i-vectors of shape (n_recordings, n_factors)."""
+        check_is_fitted(self)
+        self.ubm_.check_same(as_statistics(self, X).ubm, self)
+        return Vectors(np.vstack([self._subspace.factors(*b) for b in plain_blocks(X)]), X.table)

@@ -1,0 +1,98 @@
+"""Nuisance attribute projection."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.containers import like, take
+from ..core.eigen import principal_axes
+from ..core.parallel import matmul, serial_blas, spans, thread_map
+from ..core.speakers import Groups, as_labels, identities, training_rows
+from ..core.validation import as_vectors, check_number
+from ._base import SupervisedTransformer, repeated_speakers, warn_of_ranks
+
+_ROWS_PER_BLOCK = 128
+
+
+class NAPTransform(SupervisedTransformer):
+    """Remove, or shrink, the directions in which one speaker's recordings differ most.
+
+    Parameters
+    ----------
+    corank : int, default=16
+        How many directions.
+    min_recordings : int, default=2
+        Speakers with fewer recordings are not learnt from.
+    soft : bool, default=False
+        Instead of deleting the directions, shrink each until it varies no more than the weakest
+        of them. A large `corank` is then safe, and is lowered to the data's rank without warning.
+    train_on : str, optional
+        A boolean corpus column that picks the training rows.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (corank_, n_features)
+        The orthonormal nuisance directions, strongest first.
+    variances_ : ndarray of shape (corank_,)
+        The within-speaker variance along each.
+    gains_ : ndarray of shape (corank_,)
+        What is left of each: zero unless `soft`.
+    corank_ : int
+    """
+
+    def __init__(
+        self,
+        corank: int = 16,
+        min_recordings: int = 2,
+        *,
+        soft: bool = False,
+        train_on: str | None = None,
+    ) -> None:
+        self.corank = corank
+        self.min_recordings = min_recordings
+        self.soft = soft
+        self.train_on = train_on
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from vectors (n_recordings, n_features) and their speakers."""
+        check_number(self, "corank", integer=True)
+        check_number(self, "min_recordings", 2, integer=True)
+        vectors = as_vectors(self, X, reset=True)
+        labels = as_labels(self, vectors, y)
+        rows = training_rows(self, X, self.train_on, len(vectors))
+        groups = Groups.by_label(labels[rows])
+        if self.corank:
+            repeated = repeated_speakers(self, groups, self.min_recordings)
+            # Speakers with one recording add nothing, so a few of them are not worth a copy.
+            if self.min_recordings > 2 or np.sum(groups.sizes == 1) > len(rows) / 10:
+                kept, groups = groups.subset(repeated)
+                rows = rows[kept]
+        self.variances_, self.components_ = principal_axes(
+            take(vectors, rows),
+            min(self.corank, vectors.shape[1] - (not self.soft)),
+            groups,
+            tol=0.05 if self.soft else 1e-4,  # the weak directions, slow to settle, hardly shrink
+        )
+        self.corank_ = len(self.components_)
+        self.gains_ = np.sqrt(self.variances_[-1:] / self.variances_) * bool(self.soft)
+        self.training_speakers_ = np.unique(identities(X, labels)[rows])
+        if not self.soft:
+            warn_of_ranks(self, corank=self.corank_)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the vectors without their nuisance part, of shape (n_recordings, n_features)."""
+        check_is_fitted(self)
+        vectors = as_vectors(self, X, reset=False)
+        axes = self.components_.astype(vectors.dtype, copy=False)
+        nuisance = matmul(vectors, axes.T) * (1 - self.gains_).astype(vectors.dtype)
+        out = np.empty(vectors.shape, vectors.dtype)
+
+        def project(rows: slice) -> None:
+            np.matmul(nuisance[rows], axes, out=out[rows])
+            np.subtract(vectors[rows], out[rows], out=out[rows])
+
+        thread_map(project, spans(len(out), _ROWS_PER_BLOCK))
+        return like(X, out)
