@@ -1,0 +1,87 @@
+"""What is learnt from held-out trials: a map to likelihood ratios, and false-alarm thresholds."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.metrics import SRE2006
+from ..core.scorer import Question
+from ..core.trials import Pairs
+from .fusion import ScoreFusion
+
+_LEAST_ERRORS = 20  # a rate that rests on fewer false alarms is extrapolated, not read off
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """The upper tail of the non-target scores."""
+
+    log_rates: np.ndarray  # rising
+    thresholds: np.ndarray
+    n_trials: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Tail":
+        """Summarise non-target scores."""
+        rates = np.geomspace(min(0.1, _LEAST_ERRORS / len(scores)), 1, 200)
+        return cls(np.log(rates), np.quantile(scores, 1 - rates), len(scores))
+
+    def threshold(self, false_alarm: float) -> float:
+        """The score that this share of non-target trials reaches."""
+        if false_alarm * self.n_trials < 1:
+            warnings.warn(
+                f"A false-alarm rate of {false_alarm:.2g} per trial is below what "
+                f"{self.n_trials:,} held-out trials can show, so its threshold is extrapolated. "
+                "Calibrate on more speakers.",
+                stacklevel=6,
+            )
+        # Past the data, each tenfold drop in rate costs what the last one did.
+        edge = self.log_rates[0]
+        at_rate, decade_up = np.interp(
+            [np.log(false_alarm), edge + np.log(10)], self.log_rates, self.thresholds
+        )
+        decades_past = max(0, edge - np.log(false_alarm)) / np.log(10)
+        return float(at_rate + decades_past * (self.thresholds[0] - decade_up))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """``weights @ scores + offset``, and the tails of that sum."""
+
+    weights: np.ndarray  # (n_members,)
+    offset: float
+    is_ratio: bool  # False if there were no target trials to learn from
+    impostors: Tail  # of the claimed speaker's gender
+    strangers: Tail  # of any gender
+
+    @classmethod
+    def learn(
+        cls, fusion: ScoreFusion, pairs: Pairs, scores: np.ndarray, members: np.ndarray
+    ) -> "Calibration":
+        """Fuse the columns `members` of `scores` (n_pairs, n_members)."""
+        weights, trials = np.zeros(scores.shape[1]), pairs.allowed
+        chosen, is_ratio = scores[trials][:, members], bool(pairs.target[trials].any())
+        if is_ratio:
+            fusion.fit(chosen, pairs.target[trials])
+        if is_ratio and fusion.coef_.any():
+            weights[members], offset = fusion.coef_, fusion.intercept_
+        else:  # nothing to go by: keep the members' ranking, at equal weights
+            weights[members] = 1 / (len(members) * chosen.std(axis=0))
+            offset, is_ratio = -weights[members] @ chosen.mean(axis=0), False
+        fused = scores @ weights + offset
+        tails = Tail.of(fused[~pairs.target & trials]), Tail.of(fused[~pairs.target])
+        return cls(weights, float(offset), is_ratio, *tails)
+
+    def threshold(self, question: Question) -> float:
+        """The least fused score that accepts."""
+        if question.false_alarm is not None:
+            tail = self.strangers if question.call == "identify" else self.impostors
+            return tail.threshold(question.false_alarm)
+        if not self.is_ratio:
+            raise ValueError(
+                f"{question.call} needs likelihood ratios, but this model had too little data to "
+                "calibrate: no target trials that stood out. Fit it on speakers with several "
+                "recordings, or call verify with false_alarm=."
+            )
+        return (question.cost or SRE2006).threshold

@@ -1,0 +1,131 @@
+"""The trials of held-out speakers, scored by each member of an ensemble."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.conditions import conditions_of
+from ..core.containers import take
+from ..core.models import Memo, embed, scorer_of
+from ..core.rows import take_rows
+from ..core.speakers import Groups
+from ..core.trials import Pairs, all_pairs, codes
+from ..core.wrapper import condition_columns
+
+ENROLLMENT_SIZES = (2, 3, 5, 10, 20)
+_MAX_TRIALS_PER_FOLD = 300_000
+_MAX_SIDE = 400  # recordings on either side of the trials that compare enrolment sizes
+_MIN_SPEAKERS_PER_SIZE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class FoldTrials:
+    """One fold's trials. Its `pairs` name rows of the whole training set."""
+
+    pairs: Pairs
+    scores: np.ndarray  # (n_pairs, n_members)
+    #: By size: how many speakers have that many recordings, and the non-target scores of those
+    #: recordings enrolled together and one by one, each (n_trials, n_members).
+    by_size: dict[int, tuple[int, np.ndarray, np.ndarray]]
+
+
+def _bunches(keys: pd.Series, sessions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each size, and sets of that many rows with one key, of shape (n_sets, size)."""
+    order = np.lexsort((sessions, keys))
+    ranks = keys.iloc[order].groupby(keys.iloc[order]).cumcount().to_numpy()
+    for size in ENROLLMENT_SIZES:
+        ends = np.flatnonzero(ranks % size == size - 1)
+        ends = ends[np.argsort(ranks[ends], kind="stable")][: _MAX_SIDE // size]
+        if len(ends):
+            yield size, order[ends[:, None] - np.arange(size)]
+
+
+def score_fold(
+    models: list[Any], inputs: list[Any], X: Any, names: np.ndarray, rows: np.ndarray
+) -> FoldTrials:
+    """Score the trials among `rows` of `X`. `inputs` are those rows as each model takes them."""
+    X, names = take(X, rows), names[rows]
+    pairs = all_pairs(X, names, _MAX_TRIALS_PER_FOLD)
+    memo: Memo = {}
+    members = []
+    for model, given in zip(models, inputs, strict=True):
+        scorer, embedded = scorer_of(model), embed(model, given, memo)
+        members.append((scorer, embedded, scorer._enroll(embedded, Groups.one_each(names))))
+    scores = np.column_stack(
+        [scorer._score_pairs(z, each, pairs.test, pairs.model) for scorer, z, each in members]
+    )
+
+    columns = sorted({column for model in models for column in condition_columns(model)})
+    keys = pd.Series(list(zip(names, conditions_of(models[0], X, columns), strict=True)))
+    tests = np.unique(np.linspace(0, len(rows) - 1, _MAX_SIDE).astype(int))
+    genders, by_size = codes(X, "gender"), {}
+    for size, sets in _bunches(pd.Series(keys.factorize()[0]), codes(X, "session")):
+        firsts = sets[:, 0]
+        groups = Groups(np.repeat(np.arange(len(sets)), size), names[firsts])
+        wanted = (names[tests, None] != names[firsts]) & (genders[tests, None] == genders[firsts])
+        together, alone = [], []
+        for scorer, z, each in members:
+            tested = take_rows(z, tests)
+            pooled = scorer._enroll(take_rows(z, sets.ravel()), groups)
+            together.append(scorer._score(tested, pooled)[wanted])
+            singly = scorer._score(tested, take_rows(each, sets.ravel()))
+            alone.append(singly[wanted.repeat(size, axis=1)])
+        by_size[size] = (len(set(groups.names)), np.column_stack(together), np.column_stack(alone))
+    placed = Pairs(
+        rows[pairs.model], rows[pairs.test], pairs.target, pairs.same_session, pairs.like_gender
+    )
+    return FoldTrials(placed, scores, by_size)
+
+
+def joined(folds: list[FoldTrials]) -> tuple[Pairs, np.ndarray]:
+    """Return the pairs and scores of all folds."""
+    fields = zip(*(vars(fold.pairs).values() for fold in folds), strict=True)
+    return Pairs(*map(np.concatenate, fields)), np.vstack([fold.scores for fold in folds])
+
+
+@dataclass(frozen=True, eq=False)
+class SizeCorrection:
+    """Maps scores of speakers with several recordings onto the scale of those with one.
+
+    It lines up the middle and the upper tail of the non-target scores, so that one threshold
+    gives one false-alarm rate. Sizes in between are interpolated, and larger ones held.
+    """
+
+    sizes: np.ndarray  # (n_sizes,), from 1
+    scales: np.ndarray  # (n_sizes, n_members)
+    shifts: np.ndarray  # (n_sizes, n_members)
+
+    @classmethod
+    def learn(cls, folds: list[FoldTrials]) -> "SizeCorrection":
+        """Compare the same recordings enrolled together and alone."""
+        n_members = folds[0].scores.shape[1]
+        sizes, scales, shifts = [1], [np.ones(n_members)], [np.zeros(n_members)]
+        for size in ENROLLMENT_SIZES:
+            parts = [fold.by_size[size] for fold in folds if size in fold.by_size]
+            if sum(part[0] for part in parts) < _MIN_SPEAKERS_PER_SIZE:
+                break
+            together, alone = (np.vstack([part[k] for part in parts]) for k in (1, 2))
+            if len(together) < 20:
+                break
+            levels = [0.5, np.clip(1 - 30 / len(together), 0.85, 0.99)]
+            (middle, tail), (aim_middle, aim_tail) = (
+                np.quantile(scores, levels, axis=0) for scores in (together, alone)
+            )
+            scale = np.divide(
+                aim_tail - aim_middle, tail - middle, out=np.ones(n_members), where=tail > middle
+            )
+            sizes.append(size)
+            scales.append(scale)
+            shifts.append(aim_middle - scale * middle)
+        return cls(np.array(sizes), np.array(scales), np.array(shifts))
+
+    def apply(self, member: int, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Correct one member's scores (n_tests, n_speakers) for the speakers' sizes."""
+        scale, shift = (
+            np.interp(-1 / sizes, -1 / self.sizes, known[:, member])
+            for known in (self.scales, self.shifts)
+        )
+        return scores * scale + shift

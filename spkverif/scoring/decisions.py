@@ -1,0 +1,178 @@
+"""Decisions: accept or reject a claim, name a speaker, compare two recordings."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from ..core.enrollment import enrolled_rows
+from ..core.metrics import CostLike, as_cost
+from ..core.models import (
+    embed,
+    fitted_scorer_of,
+    frozen_steps,
+    relearnt,
+    split,
+    twin,
+)
+from ..core.parallel import serial_blas
+from ..core.rows import Bundle, n_rows, take_rows
+from ..core.scorer import Question
+from ..core.speakers import Groups, speakers_of
+from ..core.trials import check_unseen
+from .held_out import HeldOutScorer
+
+
+def _check_enclosed(model: Any, call: str) -> None:
+    """Refuse a step that saw the held-out speakers' labels before their trials were made."""
+    steps, scorer = split(model)
+    frozen = frozen_steps(model)
+    for step in steps:
+        for part in (step, *step.get_params().values()):
+            if not hasattr(part, "__sklearn_tags__") or not get_tags(part).target_tags.required:
+                continue
+            seen = getattr(part, "training_speakers_", getattr(part, "classes_", []))
+            is_independent = not np.isin(
+                np.asarray(seen).astype(str), scorer.training_speakers_
+            ).any()
+            if not (is_independent and any(step is other for other in frozen)):
+                raise ValueError(
+                    f"{call} refuses this pipeline: {type(part).__name__} learns from speaker "
+                    f"labels but stands outside {type(scorer).__name__}, so the thresholds are too "
+                    "lax. Move it inside: Calibrated(make_pipeline(NAPTransform(), ...))."
+                )
+    if not isinstance(scorer, HeldOutScorer):
+        for member in scorer._members():
+            _check_enclosed(member, call)
+
+
+def _thresholds(model: Any, speakers: Bundle, question: Question) -> np.ndarray:
+    thresholds = fitted_scorer_of(model)._thresholds(speakers, question)
+    _check_enclosed(model, question.call)
+    return thresholds
+
+
+def _check_rate(false_alarm: Any) -> float:
+    if not isinstance(false_alarm, Real) or not 0 < float(false_alarm) < 1:
+        raise ValueError(
+            f"false_alarm must be a fraction between 0 and 1, such as 0.01, not {false_alarm!r}."
+        )
+    return float(false_alarm)
+
+
+@serial_blas()
+def verify(
+    model: Any,
+    X: Any,
+    claims: Any,
+    cost: CostLike | None = None,
+    false_alarm: float | None = None,
+) -> np.ndarray:
+    """Decide whether each recording is of the enrolled speaker whom it claims to be.
+
+    Parameters
+    ----------
+    model : a fitted model that learnt a threshold
+    X : n_recordings rows, in the form that `model` takes
+    claims : array-like of shape (n_recordings,), or one label for all
+    cost : Cost, (c_miss, c_fa, p_target) or name, optional
+        Decide for the least expected cost. SRE 2006's by default.
+    false_alarm : float, optional
+        Instead, accept this share of impostors of the claimed speaker's gender.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_recordings,)
+    """
+    if cost is not None and false_alarm is not None:
+        raise ValueError("Give cost or false_alarm, not both.")
+    question = Question(
+        "verify",
+        None if cost is None else as_cost(cost),
+        None if false_alarm is None else _check_rate(false_alarm),
+    )
+    scorer = fitted_scorer_of(model)
+    claimed, models = np.unique(enrolled_rows(scorer.classes_, claims), return_inverse=True)
+    speakers = take_rows(scorer.speakers_, claimed)
+    thresholds = _thresholds(model, speakers, question)
+    embedded = embed(model, X)
+    tests = np.arange(n_rows(embedded))
+    if np.ndim(claims) and len(models) != len(tests):
+        raise ValueError(f"verify was given {len(tests)} recordings but {len(models)} claims.")
+    models = np.broadcast_to(models, tests.shape)
+    return scorer._score_pairs(embedded, speakers, tests, models) >= thresholds[models]
+
+
+@serial_blas()
+def identify(model: Any, X: Any, false_alarm: float = 0.01) -> np.ndarray:
+    """Name the enrolled speaker of each recording, or nobody.
+
+    Parameters
+    ----------
+    model : a fitted model that gives likelihood ratios
+    X : n_recordings rows, in the form that `model` takes
+    false_alarm : float, default=0.01
+        The share of strangers' recordings that get a name, however many are enrolled.
+
+    Returns
+    -------
+    ndarray of objects, of shape (n_recordings,)
+        A label, or None for a stranger.
+    """
+    scorer = fitted_scorer_of(model)
+    per_trial = -np.expm1(np.log1p(-_check_rate(false_alarm)) / max(1, len(scorer.classes_)))
+    thresholds = _thresholds(model, scorer.speakers_, Question("identify", None, per_trial))
+    scores = model.transform(X)
+    accepted = scores >= thresholds
+    closest = np.where(accepted, scores, -np.inf).argmax(axis=1)
+    return np.where(accepted.any(axis=1), scorer.classes_.astype(object)[closest], np.array(None))
+
+
+@serial_blas()
+def compare(model: Any, A: Any, B: Any) -> np.ndarray:
+    """Return the natural-log likelihood ratio that ``A[i]`` and ``B[i]`` are of one speaker.
+
+    It is the mean of enrolling either and testing the other. Nobody needs to be enrolled.
+
+    Parameters
+    ----------
+    model : a fitted model that gives likelihood ratios
+    A, B : n_pairs rows each, in the form that `model` takes
+
+    Returns
+    -------
+    ndarray of shape (n_pairs,)
+    """
+    scorer = fitted_scorer_of(model)
+    first, second = embed(model, A), embed(model, B)
+    if n_rows(first) != n_rows(second):
+        raise ValueError(f"compare needs pairs, but A has {len(A)} recordings and B {len(B)}.")
+    rows = np.arange(n_rows(first))
+    total = np.zeros(len(rows))
+    for enrolled, tested in ((first, second), (second, first)):
+        speakers = scorer._enroll(enrolled, Groups.one_each(np.full(len(rows), "")))
+        _thresholds(model, speakers, Question("compare"))
+        total += scorer._score_pairs(tested, speakers, rows, rows) / 2
+    return total
+
+
+@serial_blas()
+def refit_thresholds(model: Any, X: Any, y: Any = None) -> Any:
+    """Return a new model whose thresholds and weights are learnt on the trials of `X`.
+
+    The members and the enrolled speakers stay as they are. Use it to carry a calibration over
+    to new conditions, or to set vote thresholds on the test trials as the SMAP paper does;
+    `evaluate` warns when it meets the same speakers.
+
+    Parameters
+    ----------
+    model : a fitted model that learnt a threshold
+    X : n_recordings rows of speakers whom `model` was not trained on
+    y : array-like of shape (n_recordings,), optional
+        Their speakers; by default the corpus's ``speaker`` column.
+    """
+    fitted_scorer_of(model)
+    labels = speakers_of("refit_thresholds", X, y)
+    check_unseen(model, labels.astype(str))
+    return twin(relearnt(model, X, labels))

@@ -1,0 +1,159 @@
+"""The base class of scorers that learn from the trials of held-out speakers."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from itertools import takewhile
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from ..core.containers import take
+from ..core.folds import SpeakerKFold
+from ..core.models import Memo, embed, fit_background, fit_steps, scorer_of, with_speakers
+from ..core.progress import progress
+from ..core.rows import Bundle
+from ..core.speakers import Groups, identities, original_rows, training_rows
+from ..core.trials import Pairs, check_unseen, warn_without_sessions
+from ..core.wrapper import Composite
+from ._fold_trials import FoldTrials, SizeCorrection, joined, score_fold
+
+_ENOUGH_SPEAKERS = 10
+_ENOUGH_TARGETS = 100
+
+
+def _fit_head(model: Any, X: Any, y: np.ndarray, memo: Memo) -> tuple[list[Any], Any, Any]:
+    """Fit a pipeline's leading front end and UBM. Returns them, their output and the rest."""
+    if not isinstance(model, Pipeline):
+        return [], X, model
+    head = list(takewhile(lambda step: getattr(step[1], "_label_free", False), model.steps[:-1]))
+    return *fit_steps(head, X, y, model.memory, memo), model[len(head) :]
+
+
+def _take_each(inputs: list[Any], rows: np.ndarray) -> list[Any]:
+    """Choose rows, once for members that share an input."""
+    taken = {id(X): take(X, rows) for X in inputs}
+    return [taken[id(X)] for X in inputs]
+
+
+def _fit_each(models: list[Any], inputs: list[Any], y: np.ndarray) -> list[tuple[Any, Bundle]]:
+    memo: Memo = {}
+    return [fit_background(m, X, y, memo) for m, X in zip(models, inputs, strict=True)]
+
+
+class HeldOutScorer(Composite):
+    """Combines its members' scores by a rule learnt on speakers whom they had not seen.
+
+    The members are fitted once per fold and once on everything. Equal leading steps are fitted
+    and run once for all members, and a leading `FrontEnd` or `GMMUBM` once for all folds too.
+    A subclass writes `_unfitted`, `_learn` and `_combine`.
+    """
+
+    cv: Any
+    train_on: str | None
+    estimators_: list[Any]
+
+    def _unfitted(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
+        """Learn from all `pairs` of rows of `X`, and their scores (n_pairs, n_members)."""
+        raise NotImplementedError
+
+    def _combine(self, scores: list[np.ndarray], speakers: Bundle) -> np.ndarray:
+        """Turn each member's (n_tests, n_speakers) into one such matrix."""
+        raise NotImplementedError
+
+    def _splits(self, X: Any, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        names = identities(X, y)
+        usable = np.intersect1d(training_rows(self, X, self.train_on), original_rows(X))
+        if all(isinstance(model, FrozenEstimator) for model in self._unfitted()):
+            yield np.arange(len(y)), usable
+            return
+        cv = SpeakerKFold(int(self.cv)) if isinstance(self.cv, Integral) else self.cv
+        for train, test in cv.split(X, y, names) if hasattr(cv, "split") else cv:
+            if np.isin(names[test], names[train]).any():
+                raise ValueError(
+                    f"The cv of {type(self).__name__} puts a speaker on both sides of a fold, "
+                    "which would flatter the trials. Use an integer or SpeakerKFold."
+                )
+            yield np.asarray(train), np.intersect1d(test, usable)
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        names, splits = identities(X, y), list(self._splits(X, y))
+        memo: Memo = {}
+        parts = [_fit_head(model, X, y, memo) for model in self._unfitted()]
+        heads, inputs, tails = map(list, zip(*parts, strict=True))
+        folds = []
+        with progress("Held-out folds", len(splits)) as advance, warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the final fit says it once
+            for train, test in splits:
+                if len(test) > 1:
+                    models = [m for m, _ in _fit_each(tails, _take_each(inputs, train), y[train])]
+                    for model in models:
+                        check_unseen(model, names[test])
+                    folds.append(score_fold(models, _take_each(inputs, test), X, names, test))
+                advance()
+        self._learn_from(X, names, folds)
+        fitted = _fit_each(tails, inputs, y)
+        self.estimators_ = [
+            Pipeline(head + model.steps, memory=model.memory) if head else model
+            for head, (model, _) in zip(heads, fitted, strict=True)
+        ]
+        return {"members": tuple(embedded for _, embedded in fitted)}
+
+    def _learn_from(self, X: Any, names: np.ndarray, folds: list[FoldTrials]) -> None:
+        if not folds:
+            raise ValueError(
+                f"{type(self).__name__} has too few recordings to make trials. Add speakers."
+            )
+        self._size_correction = SizeCorrection.learn(folds)
+        self._learn(X, names, *joined(folds))
+
+    def _warn_of_weak_trials(self, X: Any, names: np.ndarray, trials: Pairs) -> None:
+        warn_without_sessions(take(X, np.unique(trials.model)))
+        n_targets, n_speakers = trials.target.sum(), len(set(names[trials.model[trials.target]]))
+        if n_targets < _ENOUGH_TARGETS or n_speakers < _ENOUGH_SPEAKERS:
+            warnings.warn(
+                f"{type(self).__name__} has too little data to calibrate well: {n_targets} target "
+                f"trials of {n_speakers} speakers. Its thresholds are rough; add speakers with "
+                "several sessions.",
+                stacklevel=6,
+            )
+
+    def _relearnt(self, X: Any, y: np.ndarray) -> Self:
+        scorer, names, models = copy.copy(self), identities(X, y), self.estimators_
+        fold = score_fold(models, [X] * len(models), X, names, np.arange(len(y)))
+        scorer._learn_from(X, names, [fold])
+        scorer.tuned_speakers_ = np.unique(names)
+        return scorer
+
+    def _members(self) -> list[Any]:
+        return self.estimators_
+
+    def _embed(self, X: Any) -> Bundle:
+        memo: Memo = {}
+        return {"members": tuple(embed(model, X, memo) for model in self.estimators_)}
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        members = zip(self.estimators_, embedded["members"], strict=True)
+        return {
+            "members": tuple(scorer_of(model)._enroll(z, groups) for model, z in members),
+            "size": groups.sizes,
+        }
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        members = zip(self.estimators_, embedded["members"], speakers["members"], strict=True)
+        scores = [
+            self._size_correction.apply(k, scorer_of(model)._score(z, own), speakers["size"])
+            for k, (model, z, own) in enumerate(members)
+        ]
+        return self._combine(scores, speakers)
+
+    def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:
+        super()._hold(speakers, classes)
+        members = zip(self.estimators_, speakers["members"], strict=True)
+        self.estimators_ = [with_speakers(model, own, classes) for model, own in members]

@@ -1,0 +1,70 @@
+"""Channel-compensated linear scoring under joint factor analysis."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.parallel import matmul
+from ..core.rows import Bundle
+from ..core.scorer import NonTabularMixin, Scorer
+from ..core.speakers import Groups
+from ..subspace import JFA
+
+
+def linear_scores(counts: np.ndarray, sums: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Return the log-likelihood ratio per frame, to first order in the speakers' shifts.
+
+    `counts` (n, C) and `sums` (n, C, D) are the tests'; `shifts` is (n_speakers, C, D).
+    """
+    products = matmul(sums.reshape(len(sums), -1), shifts.reshape(len(shifts), -1).T)
+    return products / counts.sum(axis=1, keepdims=True)
+
+
+class JFAScorer(NonTabularMixin, Scorer):
+    """Score `Statistics` by ``(V y + D z)' (f - N U x) / n_frames``.
+
+    y and z are the enrolled speaker's, from the pooled statistics of their recordings, and x is
+    the test's own channel. Normalise the scores, for example with ``TNorm(ZNorm(...))``.
+
+    Parameters
+    ----------
+    n_speaker_factors, n_channel_factors, relevance_factor, n_iter, random_state, train_on
+        As in `JFA`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    jfa_ : JFA
+    """
+
+    def __init__(
+        self,
+        n_speaker_factors: int = 100,
+        n_channel_factors: int = 20,
+        *,
+        relevance_factor: float = 4.0,
+        n_iter: int = 5,
+        random_state: Any = 0,
+        train_on: str | None = None,
+    ) -> None:
+        self.n_speaker_factors = n_speaker_factors
+        self.n_channel_factors = n_channel_factors
+        self.relevance_factor = relevance_factor
+        self.n_iter = n_iter
+        self.random_state = random_state
+        self.train_on = train_on
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        self.jfa_ = JFA(**self.get_params()).fit(X, y)
+        return self._embed(X)
+
+    def _embed(self, X: Any) -> Bundle:
+        compensated = self.jfa_.compensate(X)
+        return compensated.counts, compensated.sums
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        return self.jfa_.speaker_shifts(*map(groups.sum, embedded))
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        counts, sums = embedded
+        return linear_scores(counts, sums, speakers)

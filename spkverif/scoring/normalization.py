@@ -1,0 +1,145 @@
+"""Score normalisation against a cohort of background recordings."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.models import fit_background
+from ..core.rows import Bundle, detached, take_rows
+from ..core.speakers import Groups, identities, spread_over_speakers, training_rows
+from ..core.validation import check_number, some
+from ..core.wrapper import Wrapper
+
+
+class _CohortNorm(Wrapper):
+    """Standardises scores by the test's cohort scores, by the speaker's, or by both."""
+
+    _by_test = _by_speaker = False
+
+    def __init__(
+        self,
+        estimator: Any,
+        max_cohort: int | None = 500,
+        *,
+        n_top: int | None = None,
+        train_on: str | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.max_cohort = max_cohort
+        self.n_top = n_top
+        self.train_on = train_on
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        check_number(self, "max_cohort", 2, integer=True, optional=True)
+        check_number(self, "n_top", 2, integer=True, optional=True)
+        self.estimator_, embedded = fit_background(self.estimator, X, y)
+        rows = spread_over_speakers(X, y, training_rows(self, X, self.train_on), self.max_cohort)
+        self.cohort_speakers_ = identities(X, y)[rows]
+        if len(rows) < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs a cohort of at least two recordings, but has one."
+            )
+        cohort = take_rows(embedded, rows)
+        if self._by_test:
+            self._cohort_models = self._inner._enroll(
+                cohort, Groups.one_each(self.cohort_speakers_)
+            )
+        if self._by_speaker:
+            self._cohort_tests = detached(cohort)
+        return embedded
+
+    def _moments(self, scores: np.ndarray) -> np.ndarray:
+        """The mean and population deviation, (n, 2), of cohort scores (n, n_cohort)."""
+        if self.n_top is not None and self.n_top < scores.shape[1]:
+            scores = np.partition(scores, -self.n_top, axis=1)[:, -self.n_top :]
+        means, deviations = scores.mean(axis=1, dtype=float), scores.std(axis=1, dtype=float)
+        if not (deviations > 1e-6 * np.abs(means)).all():
+            raise ValueError(
+                f"The cohort scores of {type(self).__name__} are constant, so they cannot scale a "
+                "score. Use a cohort of several speakers with different recordings."
+            )
+        return np.column_stack([means, deviations])
+
+    def _cohorts(self, own: np.ndarray) -> list[tuple[Any, Any]]:
+        """Pair each set of speakers with the cohort that is left without their own recordings."""
+        cohorts: list[tuple[Any, Any]] = []
+        for member in np.unique(own):
+            name = self.cohort_speakers_[member]
+            others = slice(None) if member < 0 else np.flatnonzero(self.cohort_speakers_ != name)
+            if len(self.cohort_speakers_[others]) < 2:
+                raise ValueError(
+                    f"Without speaker {some([name])}, fewer than two recordings are left in the "
+                    f"cohort of {type(self).__name__}. Add background speakers."
+                )
+            cohorts.append((np.flatnonzero(own == member), others))
+        return cohorts
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        place = {name: i for i, name in enumerate(self.cohort_speakers_.tolist())}
+        speakers = {
+            "inner": self._inner._enroll(embedded, groups),
+            "in_cohort": np.array([place.get(name, -1) for name in groups.names.tolist()]),
+        }
+        if self._by_speaker:
+            scores = self._inner._score(self._cohort_tests, speakers["inner"]).T
+            speakers["moments"] = np.empty((len(groups), 2))
+            for rows, others in self._cohorts(speakers["in_cohort"]):
+                speakers["moments"][rows] = self._moments(scores[rows][:, others])
+        return speakers
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        raw = self._inner._score(embedded, speakers["inner"])
+        total = np.zeros(raw.shape)
+        if self._by_speaker:
+            total += (raw - speakers["moments"][:, 0]) / speakers["moments"][:, 1]
+        if self._by_test:
+            scores = self._inner._score(embedded, self._cohort_models)
+            for columns, others in self._cohorts(speakers["in_cohort"]):
+                means, deviations = np.hsplit(self._moments(scores[:, others]), 2)
+                where = slice(None) if len(columns) == raw.shape[1] else columns
+                total[:, where] += (raw[:, where] - means) / deviations
+        return total / (self._by_test + self._by_speaker)
+
+
+class TNorm(_CohortNorm):
+    """Standardise each score by the test recording's scores against a cohort of models.
+
+    Each cohort recording is enrolled alone. The mean and the population deviation are taken
+    over the cohort, leaving out the recordings of the speaker who is being scored.
+
+    Parameters
+    ----------
+    estimator : scorer, or a pipeline that ends in one
+    max_cohort : int or None, default=500
+        The most cohort recordings, spread evenly over the background speakers.
+    n_top : int, optional
+        Use only this many highest cohort scores (adaptive normalisation).
+    train_on : str, optional
+        A boolean corpus column that picks the rows that the cohort is drawn from.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    estimator_ : the fitted estimator
+    cohort_speakers_ : ndarray of shape (n_cohort,)
+    """
+
+    _by_test = True
+
+
+class ZNorm(_CohortNorm):
+    """Standardise each score by the speaker's scores on a cohort of test recordings.
+
+    ZT-norm is ``TNorm(ZNorm(estimator))``. Parameters and attributes are those of `TNorm`.
+    """
+
+    _by_speaker = True
+
+
+class SNorm(_CohortNorm):
+    """The mean of the Z-normalised and the T-normalised score, on one cohort.
+
+    With `n_top` it is adaptive S-norm. Parameters and attributes are those of `TNorm`.
+    """
+
+    _by_test = _by_speaker = True

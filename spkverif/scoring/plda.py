@@ -1,0 +1,183 @@
+"""Two-covariance probabilistic linear discriminant analysis.
+
+A speaker's centre is drawn from N(mean, between), and each vector from N(centre, within). One
+linear map makes ``within`` the identity and ``between`` the diagonal psi; there, given n vectors
+with mean u, the centre is N(n psi u / (n psi + 1), psi / (n psi + 1)).
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ..core.containers import take
+from ..core.eigen import principal_axes, within_scatter
+from ..core.parallel import matmul
+from ..core.rows import Bundle
+from ..core.scorer import Scorer
+from ..core.speakers import Groups, training_rows
+from ..core.validation import as_vectors, check_choice, check_number
+from ..subspace._base import repeated_speakers
+from .cosine import to_unit_length
+
+_MAX_DIMENSIONS = 1000
+_RIDGE = 1e-6  # of the total variance; keeps `within` invertible when recordings are duplicated
+
+
+def _train(
+    means: np.ndarray, sizes: np.ndarray, scatter: np.ndarray, max_iter: int, tol: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return between (D, D), within (D, D) and the log-likelihood per vector before each step.
+
+    `means` (n_speakers, D) are centred, and `scatter` is that of the vectors about them.
+    """
+    n_vectors, (n_speakers, width) = sizes.sum(), means.shape
+    spread = means.T @ means / n_speakers
+    scatter = scatter + _RIDGE * (
+        np.trace(scatter) + n_vectors * np.trace(spread)
+    ) / width * np.eye(width)
+    # The moment estimates are the maximum when all speakers have equally many vectors.
+    within = scatter / (n_vectors - n_speakers)
+    between = spread - within * np.mean(1 / sizes)
+    history: list[float] = []
+    for _ in range(max_iter):
+        psi, basis = scipy.linalg.eigh(between, within, check_finite=False)
+        psi = np.maximum(psi, 0 if history else 1e-3)
+        back, u, n = within @ basis, means @ basis, sizes[:, None]
+        variances = psi / (n * psi + 1)
+        centres = n * variances * u
+        deviance = (
+            n_vectors * np.linalg.slogdet(2 * np.pi * within)[1]
+            + np.sum(basis * (scatter @ basis))
+            + np.sum(np.log1p(n * psi) + n * u**2 / (n * psi + 1))
+        )
+        history.append(-deviance / (2 * n_vectors))
+        between = back @ (centres.T @ centres + np.diag(variances.sum(0))) @ back.T / n_speakers
+        errors = (u - centres).T @ (n * (u - centres)) + np.diag(sizes @ variances)
+        within = (scatter + back @ errors @ back.T) / n_vectors
+        if len(history) > 1 and history[-1] - history[-2] < tol:
+            break
+    return between, within, np.array(history)
+
+
+class PLDA(Scorer):
+    """The log-likelihood ratio of two-covariance PLDA, exact for several enrolment vectors.
+
+    Parameters
+    ----------
+    n_factors : int, optional
+        Keep only this many speaker directions. All by default.
+    length_norm : bool, default=True
+        Whiten the vectors and scale them to one length first.
+    smoothing : float, default=0
+        After training, add this share of the between-speaker covariance to the within-speaker
+        one. It helps when few speakers have several sessions.
+    max_iter : int, default=20
+    tol : float, default=0.001
+        EM stops when the log-likelihood per vector gains less.
+    train_on : str, optional
+        A boolean corpus column that picks the training rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    mean_ : ndarray of shape (n_features,)
+    whitening_ : ndarray of shape (n_features, rank)
+        Vectors are mapped to ``(x - mean_) @ whitening_``, then scaled to length sqrt(rank).
+    center_ : ndarray of shape (rank,)
+    between_, within_ : ndarray of shape (rank, rank)
+        The model of the mapped vectors.
+    log_likelihoods_ : ndarray of shape (n_iter_,)
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        n_factors: int | None = None,
+        *,
+        length_norm: bool = True,
+        smoothing: float = 0.0,
+        max_iter: int = 20,
+        tol: float = 1e-3,
+        train_on: str | None = None,
+    ) -> None:
+        self.n_factors = n_factors
+        self.length_norm = length_norm
+        self.smoothing = smoothing
+        self.max_iter = max_iter
+        self.tol = tol
+        self.train_on = train_on
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        check_number(self, "n_factors", 1, integer=True, optional=True)
+        check_number(self, "max_iter", 1, integer=True)
+        check_number(self, "smoothing")
+        check_number(self, "tol")
+        check_choice(self, "length_norm", (True, False))
+        vectors = as_vectors(self, X, reset=True)
+        rows = training_rows(self, X, self.train_on, len(y))
+        groups = Groups.by_label(y[rows])
+        repeated_speakers(self, groups)
+        self._learn_whitening(take(vectors, rows), len(groups))
+
+        mapped = self._mapped(vectors)
+        training = take(mapped, rows)
+        means = groups.mean(training)
+        self.center_ = means.mean(axis=0)
+        self.between_, within, self.log_likelihoods_ = _train(
+            means - self.center_,
+            groups.sizes,
+            within_scatter(training, groups),
+            self.max_iter,
+            self.tol,
+        )
+        self.within_ = within + self.smoothing * self.between_
+        self.n_iter_ = len(self.log_likelihoods_)
+        psi, basis = scipy.linalg.eigh(self.between_, self.within_, check_finite=False)
+        self._psi = np.maximum(psi[::-1][: self.n_factors], 0)
+        self._basis = np.ascontiguousarray(basis[:, ::-1][:, : self.n_factors])
+        return self._diagonalised(mapped)
+
+    def _learn_whitening(self, vectors: np.ndarray, n_speakers: int) -> None:
+        # A covariance estimated from as few differences as it has dimensions is near singular.
+        n_repeats, width = len(vectors) - n_speakers, vectors.shape[1]
+        supported = min(width, max(1, 2 * n_repeats // 3), _MAX_DIMENSIONS)
+        variances, axes = principal_axes(vectors, supported)
+        if not len(axes):
+            raise ValueError("PLDA cannot learn from vectors that are all equal.")
+        if len(axes) < max(width, self.n_factors or 0):
+            warnings.warn(
+                f"PLDA works at rank {len(axes)}, all that its training data support ({width} "
+                f"columns, {n_speakers} speakers, {n_repeats} repeated recordings). Add sessions, "
+                "or reduce the vectors first.",
+                stacklevel=5,
+            )
+        self.mean_ = vectors.mean(axis=0, dtype=np.float64)
+        self.whitening_ = axes.T / np.sqrt(variances)
+
+    def _mapped(self, vectors: np.ndarray) -> np.ndarray:
+        mapped = matmul(vectors - self.mean_, self.whitening_)
+        if self.length_norm and mapped.shape[1] > 1:
+            to_unit_length(mapped)
+            mapped *= np.sqrt(mapped.shape[1])
+        return mapped
+
+    def _diagonalised(self, mapped: np.ndarray) -> np.ndarray:
+        return matmul(mapped, self._basis) - self.center_ @ self._basis
+
+    def _embed(self, X: Any) -> Bundle:
+        return self._diagonalised(self._mapped(as_vectors(self, X, reset=False)))
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        uncertainty = self._psi / (groups.sizes[:, None] * self._psi + 1)
+        centres, same, other = uncertainty * groups.sum(embedded), 1 + uncertainty, 1 + self._psi
+        # log N(x | centres, same) - log N(x | 0, other), as coefficients of [x, x**2] and 1.
+        return {
+            "coef": np.hstack([centres / same, (1 / other - 1 / same) / 2]),
+            "intercept": np.sum(np.log(other / same) - centres**2 / same, axis=1) / 2,
+        }
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        terms = np.hstack([embedded, embedded**2])
+        return matmul(terms, speakers["coef"].T) + speakers["intercept"]

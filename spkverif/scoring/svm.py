@@ -1,0 +1,127 @@
+"""One linear SVM per speaker, against shared impostors."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..core.parallel import matmul, spans, thread_map
+from ..core.rows import Bundle
+from ..core.scorer import Scorer
+from ..core.speakers import Groups, identities, spread_over_speakers, training_rows
+from ..core.validation import as_vectors, check_number, some
+from ._smo import solve
+
+_SPEAKERS_PER_TASK = 16
+_MAX_ITER = 1_000_000
+
+
+class SupervectorSVM(Scorer):
+    """A linear SVM for each speaker: their vectors against the background's.
+
+    A speaker's own background recordings are never among their impostors.
+
+    Parameters
+    ----------
+    C_target : float, default=100
+    C_impostor : float, default=1
+        The penalties for the speaker's vectors and for the impostors.
+    max_impostors : int or None, default=2000
+        The most impostor recordings, spread evenly over the background speakers.
+    tol : float, default=1e-4
+        The solver stops when no pair violates optimality by more.
+    train_on : str, optional
+        A boolean corpus column that picks the rows that impostors are drawn from.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    coef_ : ndarray of shape (n_speakers, n_features)
+    intercept_ : ndarray of shape (n_speakers,)
+    impostors_ : ndarray of shape (n_impostors, n_features)
+    impostor_speakers_ : ndarray of shape (n_impostors,)
+    """
+
+    def __init__(
+        self,
+        C_target: float = 100.0,
+        C_impostor: float = 1.0,
+        max_impostors: int | None = 2000,
+        *,
+        tol: float = 1e-4,
+        train_on: str | None = None,
+    ) -> None:
+        self.C_target = C_target
+        self.C_impostor = C_impostor
+        self.max_impostors = max_impostors
+        self.tol = tol
+        self.train_on = train_on
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        for name in ("C_target", "C_impostor", "tol"):
+            check_number(self, name, above=True)
+        check_number(self, "max_impostors", 2, integer=True, optional=True)
+        vectors = as_vectors(self, X, reset=True)
+        rows = training_rows(self, X, self.train_on, len(y))
+        rows = spread_over_speakers(X, y, rows, self.max_impostors)
+        self.impostors_, self.impostor_speakers_ = vectors[rows], identities(X, y)[rows]
+        self._gram = matmul(self.impostors_, self.impostors_.T)
+        return self.impostors_ if len(rows) == len(y) else vectors
+
+    def _embed(self, X: Any) -> Bundle:
+        return as_vectors(self, X, reset=False)
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        vectors = embedded.astype(self.impostors_.dtype, copy=False)
+        cross = self._gram if vectors is self.impostors_ else matmul(vectors, self.impostors_.T)
+        names, speaker_of = np.unique(self.impostor_speakers_, return_inverse=True)
+        if len(names) == 1 and names[0] in groups.names:
+            raise ValueError(f"Speaker {some(names)} has no impostors. Add other speakers.")
+        place = dict(zip(names.tolist(), range(len(names)), strict=True))
+        own_rows, n_impostors = groups.rows(), len(self._gram)
+        impostor_weights = np.empty((len(groups), n_impostors), vectors.dtype)
+        own_weights, intercepts = np.empty(len(vectors)), np.empty(len(groups))
+        converged = np.empty(len(groups), bool)
+
+        def train(span: slice) -> None:
+            for speaker in range(span.start, span.stop):
+                rows = own_rows[speaker]
+                own = vectors[rows]
+                is_other = speaker_of != place.get(groups.names[speaker], -1)
+                beta, intercepts[speaker], converged[speaker] = solve(
+                    self._gram,
+                    cross[rows],
+                    own @ own.T,
+                    is_other * float(self.C_impostor),
+                    float(self.C_target),
+                    float(self.tol),
+                    _MAX_ITER,
+                )
+                impostor_weights[speaker], own_weights[rows] = (
+                    beta[:n_impostors],
+                    beta[n_impostors:],
+                )
+
+        thread_map(train, spans(len(groups), _SPEAKERS_PER_TASK), "SVMs")
+        if not converged.all():
+            warnings.warn(
+                f"The SVMs of {some(groups.names[~converged])} did not converge. Scale the vectors "
+                "to about unit length, or lower C_target and C_impostor.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        coef = matmul(impostor_weights, self.impostors_)
+        coef += groups.sum(vectors, own_weights)
+        return {"coef": coef, "intercept": intercepts}
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        return matmul(embedded, speakers["coef"].T) + speakers["intercept"]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self.speakers_["coef"]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self.speakers_["intercept"]
