@@ -1,0 +1,17 @@
+"""Models made of other models."""
+
+from ..scoring.fusion import ScoreFusion
+from .augmented import Augmented
+from .by_condition import ByCondition
+from .fusion import LinearFusion
+from .selection import SystemSelector
+from .voting import VotingEnsemble
+
+__all__ = [
+    "Augmented",
+    "ByCondition",
+    "LinearFusion",
+    "ScoreFusion",
+    "SystemSelector",
+    "VotingEnsemble",
+]

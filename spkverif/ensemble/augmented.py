@@ -1,0 +1,102 @@
+"""Training on simulated sessions and speakers."""
+
+import copy
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from ..core.models import fit_background, relearnt
+from ..core.rows import Bundle, take_rows
+from ..core.scorer import Question
+from ..core.speakers import COPY_OF, Groups, spread_over_speakers
+from ..core.validation import check_number
+from ..core.wrapper import Wrapper
+from ..frontend.recordings import as_corpus
+from ._channels import Distortion
+
+
+class Augmented(Wrapper):
+    """Fit a model on a corpus and on altered copies of its recordings.
+
+    A copy through a simulated channel is a new session of its speaker, and a copy at another
+    speed is a new speaker. Copies are made when `FrontEnd` reads them, and are never stored. They
+    stay in their source's fold, and are never enrolled, tested, or used as its impostors.
+
+    Parameters
+    ----------
+    estimator : a model that begins with `FrontEnd` and ends in a scorer
+    n_channels : int, default=2
+        Copies of each recording through a random filter, room, noise and codec, at each speed.
+    speeds : sequence of float, default=(0.9, 1.1)
+        The speeds besides the original one.
+    max_sources : int or None, default=1000
+        The most recordings to copy, spread evenly over the speakers.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    estimator_ : the fitted estimator
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_channels: int = 2,
+        speeds: Sequence[float] = (0.9, 1.1),
+        max_sources: int | None = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_channels = n_channels
+        self.speeds = speeds
+        self.max_sources = max_sources
+        self.random_state = random_state
+
+    def expand(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return the corpus with a row for each copy after the originals, and their labels."""
+        check_number(self, "n_channels", integer=True)
+        check_number(self, "max_sources", 1, integer=True, optional=True)
+        if not np.iterable(self.speeds) or not all(
+            isinstance(speed, Real) and 0.5 <= speed <= 2 and speed != 1 for speed in self.speeds
+        ):
+            raise ValueError(
+                f"speeds must list numbers from 0.5 to 2 other than 1, not {self.speeds!r}."
+            )
+        corpus, names = as_corpus(X), np.asarray(y).astype(str).astype(object)
+        rows = spread_over_speakers(corpus, names, np.arange(len(corpus)), self.max_sources)
+        sources, random = corpus.iloc[rows], check_random_state(self.random_state)
+        tables, labels = [corpus], [names]
+        for speed in (1.0, *map(float, self.speeds)):
+            for channel in range(speed == 1, self.n_channels + 1):
+                seeds = random.randint(2**31 - 1, size=len(rows)).tolist()
+                distortions = [Distortion(speed, seed if channel else None) for seed in seeds]
+                labels.append(names[rows] + ("" if speed == 1 else f" at speed {speed:g}"))
+                copies = sources.assign(distortion=distortions, **{COPY_OF: names[rows]})
+                if channel and "session" in copies:
+                    copies["session"] = [f"simulated {seed}" for seed in seeds]
+                tables.append(copies)
+        return pd.concat(tables, ignore_index=True), np.concatenate(labels)
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        self.estimator_, embedded = fit_background(self.estimator, *self.expand(X, y))
+        return take_rows(embedded, np.arange(len(y)))
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        return {"inner": self._inner._enroll(embedded, groups)}
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        return self._inner._score(embedded, speakers["inner"])
+
+    def _thresholds(self, speakers: Bundle, question: Question) -> np.ndarray:
+        return self._inner._thresholds(speakers["inner"], question)
+
+    def _relearnt(self, X: Any, y: np.ndarray) -> Self:
+        scorer = copy.copy(self)
+        scorer.estimator_ = relearnt(self.estimator_, X, y)
+        return scorer

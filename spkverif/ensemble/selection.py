@@ -1,0 +1,157 @@
+"""Choosing the best systems for each condition."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.conditions import (
+    Condition,
+    as_text,
+    columns_in_use,
+    condition_of_groups,
+    conditions_of,
+    named_columns,
+)
+from ..core.containers import Vectors, table_of
+from ..core.metrics import CostLike, Roc
+from ..core.rows import Bundle
+from ..core.speakers import Groups
+from ..core.trials import Pairs
+from ..core.validation import check_number, some
+from ..scoring._calibration import Calibration
+from ..scoring.calibrated import RatioScorer
+from ._named import NamedMembers
+
+_ENOUGH_TRIALS = 30  # of either kind; a condition with fewer learns from all conditions' trials
+
+
+def _corpus_rows(X: Any) -> Vectors:
+    """The table of `X` alone, in a form that a bundle can hold."""
+    return Vectors(np.empty((len(X), 0)), table_of(X))
+
+
+class SystemSelector(NamedMembers, RatioScorer):
+    """For each condition, the best member or the fusion of the best few, as a likelihood ratio.
+
+    A trial's condition is that of its enrolment, as in `ByCondition`.
+
+    Parameters
+    ----------
+    estimators : list of (name, scorer or pipeline)
+    by : str or list of str
+        Corpus columns. A name that ends in ``?`` is skipped if the training corpus lacks it.
+    n_best : int, default=1
+        How many members to fuse, ranked by minDCF on held-out trials of the condition.
+    choices : dict, optional
+        Given choices, from a condition (a value, or a tuple for several columns) to a member's
+        name or a list of names. Conditions that it does not settle are learnt.
+    cost : Cost, (c_miss, c_fa, p_target) or name, default="sre06"
+        The cost that ranks the members.
+    cv, prior, pooling, strict, train_on
+        As in `LinearFusion`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_speakers,)
+    estimators_ : list of the members, fitted on all rows
+    columns_ : list of str
+    choices_ : dict
+        The names chosen for each condition, keyed like `choices`.
+    """
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        by: str | Sequence[str],
+        n_best: int = 1,
+        choices: Mapping[Any, str | Sequence[str]] | None = None,
+        *,
+        cost: CostLike = "sre06",
+        cv: Any = 3,
+        prior: float = 0.1,
+        pooling: float = 0.01,
+        strict: bool = True,
+        train_on: str | None = None,
+    ) -> None:
+        self.estimators = estimators
+        self.by = by
+        self.n_best = n_best
+        self.choices = choices
+        self.cost = cost
+        self.cv = cv
+        self.prior = prior
+        self.pooling = pooling
+        self.strict = strict
+        self.train_on = train_on
+
+    def _given(self) -> dict[Condition, list[int]]:
+        """`choices` by condition in use, less those that a skipped column leaves ambiguous."""
+        columns, names = named_columns(self.by), list(self._by_name())
+        given: dict[Condition, set[tuple[int, ...]]] = {}
+        for key, chosen in (self.choices or {}).items():
+            values = key if isinstance(key, tuple) else (key,)
+            chosen = [chosen] if isinstance(chosen, str) else list(chosen)
+            if len(values) != len(columns) or not chosen or not set(chosen) <= set(names):
+                raise ValueError(
+                    f"choices[{key!r}] = {chosen} does not fit: keys need a value for each of "
+                    f"{columns}, and the members are {some(names, 20)}."
+                )
+            cells = dict(zip(columns, values, strict=True))
+            condition = tuple(as_text(column, cells[column]) for column in self.columns_)
+            given.setdefault(condition, set()).add(tuple(sorted(map(names.index, chosen))))
+        return {key: list(*options) for key, options in given.items() if len(options) == 1}
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        check_number(self, "n_best", 1, len(self._unfitted()), integer=True)
+        self.columns_ = columns_in_use(self.by, X)
+        self._known = sorted({*conditions_of(self, X, self.columns_), *self._given()})
+        return super()._fit(X, y) | {"corpus": _corpus_rows(X)}
+
+    def _best(self, pairs: Pairs, scores: np.ndarray) -> list[int]:
+        target = pairs.target[pairs.allowed]
+        if not target.any():
+            return list(range(self.n_best))
+        rocs = [Roc(target, member) for member in scores[pairs.allowed].T]
+        ranked = sorted(range(len(rocs)), key=lambda k: (rocs[k].min_dcf(self.cost), rocs[k].eer))
+        return ranked[: self.n_best]
+
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
+        pairs, given = self._usable(X, names, pairs), self._given()
+        each_alone = Groups.one_each(names)
+        conditions = conditions_of(self, X, self.columns_)
+        of_trial = condition_of_groups(conditions, each_alone, self._known, self.columns_)[
+            pairs.model
+        ]
+        self._calibrations, self.choices_ = [], {}
+        for place, condition in enumerate(self._known):
+            own = of_trial == place
+            if np.bincount(pairs.target[own & pairs.allowed], minlength=2).min() < _ENOUGH_TRIALS:
+                own[:] = True
+            members = given.get(condition) or self._best(pairs[own], scores[own])
+            self._calibrations.append(
+                Calibration.learn(self._fusion(), pairs[own], scores[own], np.array(members))
+            )
+            key = condition[0] if len(condition) == 1 else condition
+            self.choices_[key] = [self.estimators[k][0] for k in members]
+
+    def _embed(self, X: Any) -> Bundle:
+        return super()._embed(X) | {"corpus": _corpus_rows(X)}
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        conditions = conditions_of(self, embedded["corpus"], self.columns_)
+        places = condition_of_groups(conditions, groups, self._known, self.columns_)
+        return super()._enroll(embedded, groups) | {"condition": places}
+
+    def _conditions(self, speakers: Bundle) -> np.ndarray:
+        return speakers["condition"]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights, of shape (n_conditions, n_members), in the order of `choices_`."""
+        return np.array([calibration.weights for calibration in self._calibrations])
+
+    @property
+    def intercept_(self) -> Any:
+        """The offsets, of shape (n_conditions,)."""
+        return np.array([calibration.offset for calibration in self._calibrations])
