@@ -1,0 +1,45 @@
+"""Measuring models, and drawing the outcome."""
+
+from ..core.folds import SpeakerKFold
+from ..core.metrics import (
+    SRE2006,
+    SRE2010,
+    Cost,
+    actual_dcf,
+    cllr,
+    eer,
+    min_cllr,
+    min_dcf,
+    operating_point,
+)
+from .measure import evaluate, neg_eer, neg_min_dcf
+from .plots import (
+    CalibrationDisplay,
+    DetDisplay,
+    ScoreDistributionDisplay,
+    TippettDisplay,
+    VadDisplay,
+)
+from .result import Result
+
+__all__ = [
+    "SRE2006",
+    "SRE2010",
+    "CalibrationDisplay",
+    "Cost",
+    "DetDisplay",
+    "Result",
+    "ScoreDistributionDisplay",
+    "SpeakerKFold",
+    "TippettDisplay",
+    "VadDisplay",
+    "actual_dcf",
+    "cllr",
+    "eer",
+    "evaluate",
+    "min_cllr",
+    "min_dcf",
+    "neg_eer",
+    "neg_min_dcf",
+    "operating_point",
+]

@@ -1,0 +1,158 @@
+"""Measuring a fitted model on the trials of a corpus."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.containers import table_of, take
+from ..core.metrics import SRE2006, CostLike, as_cost, eer, min_dcf
+from ..core.models import embed, fitted_scorer_of, speakers_seen
+from ..core.parallel import serial_blas
+from ..core.rows import take_rows
+from ..core.speakers import Groups, speakers_of
+from ..core.trials import (
+    MAX_TRIALS,
+    Pairs,
+    all_pairs,
+    check_both_kinds,
+    check_unseen,
+    warn_without_sessions,
+)
+from ..core.validation import some
+from ._lists import TrialList
+from .result import Result
+
+
+def _warn_if_met(model: Any, names: np.ndarray, attribute: str, what: str) -> None:
+    if met := sorted(speakers_seen(model, attribute) & set(names.tolist())):
+        warnings.warn(
+            f"{what} on {len(met)} of these speakers ({some(met)}), so the result is optimistic.",
+            stacklevel=5,
+        )
+
+
+def _score_by_rule(
+    model: Any, X: Any, labels: np.ndarray, max_trials: int = MAX_TRIALS
+) -> tuple[Pairs, np.ndarray]:
+    scorer, names = fitted_scorer_of(model), labels.astype(str)
+    check_unseen(model, names)
+    pairs = all_pairs(X, names, max_trials)
+    pairs = pairs[pairs.allowed]
+    check_both_kinds(pairs.target)
+    warn_without_sessions(X)
+    _warn_if_met(model, names, "tuned_speakers_", "The thresholds were set")
+    embedded = embed(model, X)
+    speakers = scorer._enroll(embedded, Groups.one_each(names))
+    return pairs, scorer._score_pairs(embedded, speakers, pairs.test, pairs.model)
+
+
+def _score_list(model: Any, X: Any, trials: TrialList, names: np.ndarray | None) -> np.ndarray:
+    scorer = fitted_scorer_of(model)
+    enrolled, places = np.unique(np.concatenate(trials.enrolled), return_inverse=True)
+    embedded = embed(model, take(X, enrolled))
+    speakers = scorer._enroll(take_rows(embedded, places), trials.groups(names))
+
+    def embedded_tests(rows: np.ndarray) -> Any:
+        if np.isin(rows, enrolled).all():
+            return take_rows(embedded, np.searchsorted(enrolled, rows))
+        return embed(model, take(X, rows))
+
+    return scorer._score_pairs(embedded_tests, speakers, trials.test, trials.model)
+
+
+def _recording_ids(table: pd.DataFrame) -> pd.Series:
+    for column in ("id", "path"):
+        if (
+            column in table
+            and pd.api.types.is_string_dtype(table[column])
+            and table[column].is_unique
+        ):
+            return table[column]
+    return pd.Series(np.arange(len(table)))
+
+
+@serial_blas()
+def evaluate(
+    model: Any,
+    corpus: Any,
+    y: Any = None,
+    *,
+    trials: Any = None,
+    enrollment: Any = None,
+    cost: CostLike = SRE2006,
+    max_trials: int = MAX_TRIALS,
+) -> Result:
+    """Score trials with a fitted model. The speakers enrolled in it play no part.
+
+    Without `trials`, each recording is enrolled alone and tested against all others, except
+    target pairs of one ``session`` and pairs of unlike ``gender``.
+
+    Parameters
+    ----------
+    model : fitted scorer, or a pipeline, `FrozenEstimator` or search that ends in one
+    corpus : n_recordings rows, in the form that `model` takes
+    y : array-like of shape (n_recordings,), optional
+        The speakers; by default the corpus's ``speaker`` column.
+    trials : DataFrame or path, optional
+        A list with columns ``model``, ``test`` and, unless the speakers are known, ``target``.
+        Ids are matched to the corpus's ``id`` column, or to the end of its paths.
+    enrollment : dict or path, optional
+        The recordings of each model id. Without it, a model id is a recording's.
+    cost : Cost, (c_miss, c_fa, p_target) or name, default=SRE2006
+    max_trials : int, default=2_000_000
+        If there are more pairs, recordings are paired within smaller pools, the same each time.
+
+    Returns
+    -------
+    Result
+    """
+    cost, table = as_cost(cost), table_of(corpus)
+    table = pd.DataFrame(index=range(len(corpus))) if table is None else table
+    if trials is None:
+        if enrollment is not None:
+            raise ValueError("enrollment belongs to a trial list: pass trials too.")
+        labels, ids = speakers_of("evaluate", corpus, y), _recording_ids(table).array
+        pairs, scores = _score_by_rule(model, corpus, labels, max_trials)
+        scored = pd.DataFrame(
+            {
+                "model": ids[pairs.model],
+                "test": ids[pairs.test],
+                "target": pairs.target,
+                "score": scores,
+            }
+        )
+        return Result(scored, cost, table, labels, (pairs.model, pairs.test))
+
+    given = TrialList.join(trials, enrollment, table)
+    scored, rows = given.table, (given.first_rows[given.model], given.test)
+    names = None
+    if y is not None or ("speaker" in table and table["speaker"].notna().all()):
+        names = speakers_of("evaluate", corpus, y).astype(str)
+        in_use = names[np.union1d(given.first_rows, np.flatnonzero(np.bincount(given.test)))]
+        _warn_if_met(model, in_use, "training_speakers_", "The model was trained")
+        if "target" not in scored:
+            numbers = pd.factorize(names)[0]
+            scored = scored.assign(target=numbers[rows[0]] == numbers[rows[1]])
+    if "target" in scored and scored["target"].nunique() < 2:
+        raise ValueError(
+            "The trial list needs both target and non-target trials, but has one kind."
+        )
+    scored = scored.assign(score=_score_list(model, corpus, given, names))
+    speakers = given.inferred_speakers(len(table)) if names is None else names
+    return Result(scored, cost, table, speakers, rows)
+
+
+@serial_blas()
+def neg_eer(estimator: Any, X: Any, y: Any = None) -> float:
+    """Minus the equal error rate under the trial rule: a ``scoring=`` for `SpeakerKFold` folds."""
+    pairs, scores = _score_by_rule(estimator, X, speakers_of("neg_eer", X, y))
+    return -eer(pairs.target, scores)
+
+
+@serial_blas()
+def neg_min_dcf(estimator: Any, X: Any, y: Any = None, *, cost: CostLike = SRE2006) -> float:
+    """Minus the normalised minDCF under the trial rule: a ``scoring=`` like `neg_eer`."""
+    pairs, scores = _score_by_rule(estimator, X, speakers_of("neg_min_dcf", X, y))
+    return -min_dcf(pairs.target, scores, cost)

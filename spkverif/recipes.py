@@ -1,0 +1,176 @@
+"""Ready-made, unfitted models.
+
+Each part trains on the rows that the corpus's ``ubm``, ``subspace``, ``impostor``, ``cohort`` or
+``calibration`` column picks, or on all rows where there is no such column. The ``gender`` and
+``channel`` columns are likewise used only if they exist.
+"""
+
+import math
+from typing import Any
+
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Normalizer
+
+from .ensemble import ByCondition, LinearFusion, SystemSelector, VotingEnsemble
+from .frontend import CMN, MFCC, PLP, FeatureWarper, FrontEnd, SpectralSubtractionVAD
+from .gmm import GMMUBM, MAPAdapter, SMAPAdapter
+from .scoring import PLDA, Calibrated, CosineScorer, JFAScorer, SNorm, SupervectorSVM, TNorm, ZNorm
+from .subspace import JFA, Fishervoice, IVector, NAPTransform
+
+__all__ = ["gmm_svm", "hkpolyu", "hkpolyu_member", "ivector_plda", "smap_voting"]
+
+#: The SMAP paper's two groups of trees. It gives their number and kind; the shapes are ours.
+TREE_GROUPS = {
+    1: [(2,) * depth for depth in range(1, 9)],
+    2: [(b, b) for b in range(3, 22, 2)] + [(3, 3, 3), (5, 5, 5), (7, 7, 7), (3,) * 4, (3,) * 5],
+}
+
+HKPOLYU_MEMBERS = ("GSV", "FSH", "JSV", "JFA", "JSF")
+
+#: The systems of the second and third submissions. The paper's tables choose alike for
+#: microphone calls and interviews, so both are the channel "mic".
+HKPOLYU_CHOICES: dict[int, dict[tuple[str, str], list[str]]] = {
+    2: {("m", "tel"): ["FSH"], ("m", "mic"): ["GSV"], ("f", "tel"): ["FSH"], ("f", "mic"): ["GSV"]},
+    3: {
+        ("m", "tel"): ["GSV", "FSH", "JSV"],
+        ("m", "mic"): ["GSV", "FSH", "JSV"],
+        ("f", "tel"): ["GSV", "JFA", "FSH"],
+        ("f", "mic"): ["GSV", "FSH", "JSV"],
+    },
+}
+
+_GENDER_AND_CHANNEL = ["gender?", "channel?"]
+
+
+def _ubm(n_components: int) -> GMMUBM:
+    return GMMUBM(n_components, train_on="ubm?")
+
+
+def _svm(**settings: Any) -> SupervectorSVM:
+    return SupervectorSVM(train_on="impostor?", **settings)
+
+
+def gmm_svm(n_components: int = 512) -> Pipeline:
+    """GMM supervectors with relevance factor 1, NAP, one SVM per speaker, and T-norm."""
+    return make_pipeline(
+        FrontEnd(),
+        _ubm(n_components),
+        MAPAdapter(relevance_factor=1),
+        NAPTransform(corank=16, train_on="subspace?"),
+        TNorm(_svm(), train_on="cohort?"),
+    )
+
+
+def smap_voting(group: int = 2, n_components: int = 512) -> Pipeline:
+    """The system of Biswas, Ferras, Shinoda and Furui (2011): SMAP trees that vote.
+
+    15 PLP cepstra and energy with deltas, 30 ms frames, mean subtraction, a UBM per gender, and
+    relevance factor 1. The paper finds speech from transcripts: for that, set ``frontend__vad``
+    to a `TranscriptVAD`.
+
+    Parameters
+    ----------
+    group : {1, 2}, default=2
+        8 binary trees, or 15 trees with odd branching.
+    n_components : int, default=512
+        Trees too large for this many Gaussians are left out.
+    """
+    if group not in TREE_GROUPS:
+        raise ValueError(f"group must be 1 or 2, not {group!r}.")
+    voters = [
+        ("x".join(map(str, tree)), make_pipeline(SMAPAdapter(tree, relevance_factor=1), _svm()))
+        for tree in TREE_GROUPS[group]
+        if math.prod(tree) <= n_components
+    ]
+    vote = make_pipeline(_ubm(n_components), VotingEnsemble(voters, train_on="calibration?"))
+    return make_pipeline(
+        FrontEnd(PLP(15, frame_length=0.03), normalize=CMN()), ByCondition(vote, by="gender?")
+    )
+
+
+def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
+    """One of the five systems, from `Statistics` to T-normalised scores."""
+
+    def jfa(output: str) -> JFA:
+        return JFA(output=output, train_on="subspace?")
+
+    def t_norm(scorer: Any) -> TNorm:
+        return TNorm(scorer, max_cohort=300, train_on="cohort?")
+
+    svm = t_norm(_svm(max_impostors=300))
+    systems = {
+        "GSV": [MAPAdapter(relevance_factor=16), NAPTransform(16, train_on="subspace?"), svm],
+        "FSH": [jfa("supervector"), Fishervoice(train_on="subspace?"), t_norm(CosineScorer())],
+        "JSV": [jfa("supervector"), svm],
+        "JFA": [t_norm(ZNorm(JFAScorer(train_on="subspace?"), 300, train_on="cohort?"))],
+        "JSF": [jfa(jsf_factors), Normalizer(), svm],
+    }
+    if name not in systems:
+        raise ValueError(f"name must be one of {HKPOLYU_MEMBERS}, not {name!r}.")
+    return make_pipeline(*systems[name])
+
+
+def _hkpolyu_model(back_end: Any, n_components: int) -> Pipeline:
+    """Put the paper's front end and its UBM for each gender and channel before `back_end`."""
+    front_end = FrontEnd(
+        MFCC(12, energy=False), SpectralSubtractionVAD(), normalize=[CMN(), FeatureWarper()]
+    )
+    system = Pipeline([("gmmubm", _ubm(n_components)), ("backend", back_end)])
+    coranks = {name: 128 for name in system.get_params() if name.endswith("__corank")}
+    return make_pipeline(front_end, ByCondition(system, _GENDER_AND_CHANNEL, {"mic": coranks}))
+
+
+def hkpolyu(system: int = 1, n_components: int = 512, jsf_factors: str = "speaker") -> Pipeline:
+    """A submission of Mak (2010) to the NIST 2010 evaluation. Scores are likelihood ratios.
+
+    Parameters
+    ----------
+    system : {1, 2, 3}, default=1
+        The fusion of all five systems; the best one for each gender and channel; or the fusion of
+        the best three. Without a ``channel`` column, what the paper's tables leave open is learnt.
+    n_components : int, default=512
+    jsf_factors : {"speaker", "channel"}, default="speaker"
+        What JSF's SVM sees. The paper says channel factors, which tell speakers apart far worse.
+    """
+    if system not in (1, *HKPOLYU_CHOICES):
+        raise ValueError(f"system must be 1, 2 or 3, not {system!r}.")
+    choices = HKPOLYU_CHOICES.get(system, {(): list(HKPOLYU_MEMBERS)})
+    members = [
+        (name, _hkpolyu_scorer(name, jsf_factors))
+        for name in HKPOLYU_MEMBERS
+        if any(name in chosen for chosen in choices.values())
+    ]
+    if system == 1:
+        return _hkpolyu_model(LinearFusion(members, train_on="calibration?"), n_components)
+    n_best = 1 if system == 2 else 3
+    selector = SystemSelector(
+        members, _GENDER_AND_CHANNEL, n_best, choices, train_on="calibration?"
+    )
+    return _hkpolyu_model(selector, n_components)
+
+
+def hkpolyu_member(name: str, n_components: int = 512, jsf_factors: str = "speaker") -> Pipeline:
+    """One of the five systems that `hkpolyu` fuses, alone and calibrated.
+
+    Parameters
+    ----------
+    name : {"GSV", "FSH", "JSV", "JFA", "JSF"}
+        GMM supervector SVM; Fishervoice; SVM on JFA supervectors; JFA; SVM on JFA factors.
+    n_components, jsf_factors
+        As in `hkpolyu`.
+    """
+    member = Calibrated(_hkpolyu_scorer(name, jsf_factors), train_on="calibration?")
+    return _hkpolyu_model(member, n_components)
+
+
+def ivector_plda(n_components: int = 256, n_factors: int = 100) -> Pipeline:
+    """i-vectors, PLDA and adaptive S-norm. Scores are likelihood ratios."""
+    back_end = make_pipeline(
+        IVector(n_factors, train_on="subspace?"),
+        SNorm(PLDA(smoothing=0.5, train_on="subspace?"), train_on="cohort?"),
+    )
+    return make_pipeline(
+        FrontEnd(MFCC(19), deltas=2, normalize=CMN()),
+        _ubm(n_components),
+        Calibrated(back_end, train_on="calibration?"),
+    )
