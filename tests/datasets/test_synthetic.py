@@ -6,9 +6,15 @@ import numpy as np
 import pytest
 import soundfile
 from scipy.signal import welch
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from spkverif.datasets import make_corpus
+from spkverif.evaluation import evaluate
+from spkverif.frontend import FrontEnd
+from spkverif.gmm import GMMUBM, MAPAdapter
+from spkverif.scoring import SupervectorSVM
+from spkverif.subspace import NAPTransform
 
 
 def contents(corpus):
@@ -63,6 +69,17 @@ def test_telephone_is_band_limited_and_speech_has_pauses():
         level = 10 * np.log10((waveform.reshape(-1, 160) ** 2).mean(axis=1))
         assert 0.05 < (level < np.percentile(level, 75) - 17).mean() < 0.4
     assert share_above_band["tel"] < share_above_band["mic"] / 3
+
+
+def test_voices_are_hard_enough_that_nap_helps():
+    background, held_out = make_corpus(), make_corpus(random_state=1)
+    front = make_pipeline(FrontEnd(), GMMUBM(64, random_state=0), MAPAdapter(relevance_factor=4))
+    training, test = front.fit_transform(background), front.transform(held_out)
+    plain, with_nap = (
+        evaluate(make_pipeline(*nap, SupervectorSVM()).fit(training, background.speaker), test).eer
+        for nap in ([], [NAPTransform(corank=16)])
+    )
+    assert 0.02 < with_nap < 0.75 * plain < 0.15
 
 
 def test_temporary_folder_goes_with_the_process():
