@@ -4,7 +4,7 @@ from . import recipes
 from .core.containers import Features, Statistics, Vectors
 from .core.enrollment import enroll, unenroll
 from .core.mixture import Mixture
-from .datasets import make_corpus
+from .datasets import fetch_librispeech, make_corpus
 from .ensemble import (
     Augmented,
     ByCondition,
@@ -130,6 +130,7 @@ __all__ = [
     "eer",
     "enroll",
     "evaluate",
+    "fetch_librispeech",
     "identify",
     "load",
     "make_corpus",

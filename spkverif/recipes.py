@@ -11,13 +11,13 @@ from typing import Any
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer
 
-from .ensemble import ByCondition, LinearFusion, SystemSelector, VotingEnsemble
-from .frontend import CMN, MFCC, PLP, FeatureWarper, FrontEnd, SpectralSubtractionVAD
+from .ensemble import Augmented, ByCondition, LinearFusion, SystemSelector, VotingEnsemble
+from .frontend import CMN, MFCC, PLP, EnergyVAD, FeatureWarper, FrontEnd, SpectralSubtractionVAD
 from .gmm import GMMUBM, MAPAdapter, SMAPAdapter
 from .scoring import PLDA, Calibrated, CosineScorer, JFAScorer, SNorm, SupervectorSVM, TNorm, ZNorm
 from .subspace import JFA, Fishervoice, IVector, NAPTransform
 
-__all__ = ["gmm_svm", "hkpolyu", "hkpolyu_member", "ivector_plda", "smap_voting"]
+__all__ = ["default", "gmm_svm", "hkpolyu", "hkpolyu_member", "ivector_plda", "smap_voting"]
 
 #: The SMAP paper's two groups of trees. It gives their number and kind; the shapes are ours.
 TREE_GROUPS = {
@@ -48,6 +48,33 @@ def _ubm(n_components: int) -> GMMUBM:
 
 def _svm(**settings: Any) -> SupervectorSVM:
     return SupervectorSVM(train_on="impostor?", **settings)
+
+
+def _stream(front_end: FrontEnd, n_components: int) -> Pipeline:
+    return make_pipeline(
+        front_end.set_params(max_sample_rate=16000),
+        _ubm(n_components).set_params(tol=0.02),
+        MAPAdapter(relevance_factor=4),
+        Normalizer(),
+        NAPTransform(corank=200, soft=True, train_on="subspace?"),
+        SNorm(CosineScorer(), train_on="cohort?"),
+    )
+
+
+def default(n_components: int = 128) -> Augmented:
+    """The most accurate recipe, for those who will not tune. Scores are likelihood ratios."""
+    lenient = EnergyVAD(dynamic_range=60, noise_margin=0)
+    front_ends = {
+        "plain": FrontEnd(MFCC(19), lenient, normalize=CMN()),
+        "brief": FrontEnd(MFCC(19, frame_length=0.016, n_fft=256), lenient, normalize=CMN()),
+        "high": FrontEnd(MFCC(16, low_freq=1000, n_filters=22), lenient, normalize=CMN()),
+        "pitch": FrontEnd(
+            MFCC(24, low_freq=50, high_freq=1000, n_filters=32, frame_length=0.05), normalize=CMN()
+        ),
+        "raw": FrontEnd(PLP(19, low_freq=250, energy=False), normalize=None),
+    }
+    streams = [(name, _stream(front_end, n_components)) for name, front_end in front_ends.items()]
+    return Augmented(LinearFusion(streams, pooling=0.1, strict=False, train_on="calibration?"))
 
 
 def gmm_svm(n_components: int = 512) -> Pipeline:

@@ -9,41 +9,31 @@ import soundfile
 import soxr
 
 _CODECS = ("GSM610", "IMA_ADPCM", "ULAW")
+_N_BANDS = 1024
+_N_RIPPLES = 8
+_MIN_EXCERPT_FRAMES = 100
 
 
-def _colouring(random: np.random.Generator, rate: int, decibels: float) -> np.ndarray:
-    """A short filter with a random smooth response, from ripples along a mel-like axis."""
-    hertz = np.linspace(0, rate / 2, 257)
-    axis = np.log1p(hertz / 700) / np.log1p(rate / 1400)
-    orders = np.arange(1, 9)
-    response = (
-        decibels
-        * (random.standard_normal(8) / orders**0.7)
-        @ np.cos(np.pi * np.outer(orders, axis))
-    )
-    gains = 10 ** (response / 20)
-    if random.random() < 0.5:  # the band of a small microphone or a telephone line
+def _colouring(random: np.random.Generator, rate: int, n_bins: int, decibels: float) -> np.ndarray:
+    """Random smooth gains for `n_bins` frequencies, from ripples along a mel-like axis."""
+    hertz = np.linspace(0, rate / 2, _N_BANDS)
+    axis = np.pi * np.log1p(hertz / 700) / np.log1p(rate / 1400)
+    depths = decibels * random.standard_normal(_N_RIPPLES) / np.arange(1, _N_RIPPLES + 1) ** 0.7
+    gains = 10 ** (np.polynomial.chebyshev.chebval(np.cos(axis), np.r_[0, depths]) / 20)
+    if random.random() < 0.35:  # the band of a small microphone or a telephone line
         low, high = random.uniform(50, 350), random.uniform(0.8, 1.0) * rate / 2
         gains /= np.sqrt((1 + (low / (hertz + 1)) ** 6) * (1 + (hertz / high) ** 24))
-    return np.roll(scipy.fft.irfft(gains), 256) * np.hanning(512)
+    widths = np.diff(np.linspace(0, n_bins, _N_BANDS + 1).astype(int))
+    return np.repeat(gains.astype(np.float32), widths)
 
 
 def _room(random: np.random.Generator, rate: int) -> np.ndarray:
     """The direct sound, then noise that decays by 60 dB in a random reverberation time."""
     n_samples = int(random.uniform(0.1, 0.6) * rate)
-    response = random.standard_normal(n_samples) * 10 ** (-3 * np.arange(n_samples) / n_samples)
-    response *= 10 ** (-random.uniform(0, 15) / 20) / np.linalg.norm(response)
+    response = random.standard_normal(n_samples) * np.geomspace(1, 1e-3, n_samples)
+    response *= 10 ** (-random.uniform(3, 20) / 20) / np.linalg.norm(response)
     response[0] = 1
-    return response
-
-
-def _filtered(waveform: np.ndarray, *responses: np.ndarray) -> np.ndarray:
-    """Convolve, taking out the delay of the first response, which is a `_colouring`."""
-    size = scipy.fft.next_fast_len(len(waveform) + sum(map(len, responses)), real=True)
-    spectrum = scipy.fft.rfft(waveform, size)
-    for response in responses:
-        spectrum *= scipy.fft.rfft(response.astype(np.float32), size)
-    return scipy.fft.irfft(spectrum, size)[256 : 256 + len(waveform)]
+    return response.astype(np.float32)
 
 
 def _coded(waveform: np.ndarray, codec: str) -> np.ndarray:
@@ -53,31 +43,42 @@ def _coded(waveform: np.ndarray, codec: str) -> np.ndarray:
     return soundfile.read(file, len(waveform), dtype="float32")[0]
 
 
+def _through_channel(waveform: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+    size = scipy.fft.next_fast_len(len(waveform) + int(0.6 * rate), real=True)
+    spectrum = scipy.fft.rfft(waveform, size)
+    spectrum *= _colouring(random, rate, len(spectrum), random.uniform(0.6, 3.5))
+    if random.random() < 0.3:
+        spectrum *= scipy.fft.rfft(_room(random, rate), size)
+    if random.random() < 0.45:
+        # Uniform draws are quicker than normal ones, and add up to the same noise.
+        noise = (random.random(2 * len(spectrum), np.float32) - 0.5).view(np.complex64)
+        noise *= _colouring(random, rate, len(spectrum), 8)
+        level = 10 ** (-random.uniform(12, 40) / 20)
+        spectrum += noise * np.float32(level * np.linalg.norm(spectrum) / np.linalg.norm(noise))
+    heard = scipy.fft.irfft(spectrum, size, overwrite_x=True)[: len(waveform)]
+    heard *= np.float32(0.7) / np.abs(heard).max()
+    return _coded(heard, str(random.choice(_CODECS))) if random.random() < 0.1 else heard
+
+
 @dataclass(frozen=True)
 class Distortion:
-    """A change of speed and, given a seed, one random channel: filter, room, noise and codec."""
+    """A change of speed and, given a seed, a random channel and excerpt; `FrontEnd` applies it."""
 
     speed: float
     seed: int | None
+    share: float = 1.0
 
     def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
         if self.speed != 1:
             waveform = soxr.resample(waveform, rate * self.speed, rate, "MQ")
         if self.seed is None or not waveform.any():
             return waveform
-        random = np.random.default_rng(self.seed)
-        responses = [_colouring(random, rate, random.uniform(1, 5))]
-        if random.random() < 0.5:
-            responses.append(_room(random, rate))
-        heard = _filtered(waveform, *responses)
-        if random.random() < 0.6:
-            noise = random.standard_normal(len(heard), np.float32)
-            noise = _filtered(noise, _colouring(random, rate, 8))
-            heard += noise * np.float32(
-                heard.std() / noise.std() * 10 ** (-random.uniform(10, 35) / 20)
-            )
-        heard *= np.float32(np.abs(waveform).max() / np.abs(heard).max())
-        if random.random() < 0.2:
-            peak = np.abs(heard).max() / np.float32(0.7)
-            heard = _coded(heard / peak, str(random.choice(_CODECS))) * peak
-        return heard
+        heard = _through_channel(waveform, rate, np.random.default_rng(self.seed))
+        return heard * (np.abs(waveform).max() / np.float32(0.7))
+
+    def excerpt(self, speech: np.ndarray) -> np.ndarray:
+        """Keep a run of the speech frames (n_frames, D). Cutting audio could leave only silence."""
+        length = max(_MIN_EXCERPT_FRAMES, round(self.share * len(speech)))
+        if self.seed is None or length >= len(speech):
+            return speech
+        return speech.take(self.seed % len(speech) + np.arange(length), axis=0, mode="wrap")

@@ -25,6 +25,7 @@ class Augmented(Wrapper):
     A copy through a simulated channel is a new session of its speaker, and a copy at another
     speed is a new speaker. Copies are made when `FrontEnd` reads them, and are never stored. They
     stay in their source's fold, and are never enrolled, tested, or used as its impostors.
+    `GMMUBM` does not train on them, since Gaussians spent on simulated sound cost accuracy.
 
     Parameters
     ----------
@@ -33,7 +34,10 @@ class Augmented(Wrapper):
         Copies of each recording through a random filter, room, noise and codec, at each speed.
     speeds : sequence of float, default=(0.9, 1.1)
         The speeds besides the original one.
-    max_sources : int or None, default=1000
+    excerpt : float, default=0.4
+        The share of its speech that a channel copy keeps, but at least a second. Sessions then
+        differ in their words too, as real ones do.
+    max_sources : int or None, default=500
         The most recordings to copy, spread evenly over the speakers.
     random_state : int, RandomState or None, default=0
 
@@ -49,18 +53,21 @@ class Augmented(Wrapper):
         *,
         n_channels: int = 2,
         speeds: Sequence[float] = (0.9, 1.1),
-        max_sources: int | None = 1000,
+        excerpt: float = 0.4,
+        max_sources: int | None = 500,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.n_channels = n_channels
         self.speeds = speeds
+        self.excerpt = excerpt
         self.max_sources = max_sources
         self.random_state = random_state
 
     def expand(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray]:
         """Return the corpus with a row for each copy after the originals, and their labels."""
         check_number(self, "n_channels", integer=True)
+        check_number(self, "excerpt", 0, 1, above=True)
         check_number(self, "max_sources", 1, integer=True, optional=True)
         if not np.iterable(self.speeds) or not all(
             isinstance(speed, Real) and 0.5 <= speed <= 2 and speed != 1 for speed in self.speeds
@@ -75,7 +82,9 @@ class Augmented(Wrapper):
         for speed in (1.0, *map(float, self.speeds)):
             for channel in range(speed == 1, self.n_channels + 1):
                 seeds = random.randint(2**31 - 1, size=len(rows)).tolist()
-                distortions = [Distortion(speed, seed if channel else None) for seed in seeds]
+                distortions = [
+                    Distortion(speed, s if channel else None, self.excerpt) for s in seeds
+                ]
                 labels.append(names[rows] + ("" if speed == 1 else f" at speed {speed:g}"))
                 copies = sources.assign(distortion=distortions, **{COPY_OF: names[rows]})
                 if channel and "session" in copies:

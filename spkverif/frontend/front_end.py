@@ -74,6 +74,8 @@ class _Chain:
                     f"{type(self.vad).__name__} found no speech in {recording.name}. Remove it, "
                     "or keep every frame with vad=None."
                 )
+        if excerpt := getattr(recording.distortion, "excerpt", None):
+            frames = excerpt(frames)
         for normalizer in self.normalizers:
             frames = normalizer._normalize(frames, self.cepstra.frame_step)
         return frames
@@ -107,6 +109,8 @@ default="energy"
         Audio is resampled to this rate; by default, the lowest one seen in `fit`.
     cache : path, optional
         A folder in which to keep the features, which are then read from disk on demand.
+    max_sample_rate : int, optional
+        A limit on the rate that `fit` learns.
 
     Attributes
     ----------
@@ -121,6 +125,8 @@ default="energy"
         normalize: Normalizer | str | list[Normalizer | str] | None = "warp",
         sample_rate: int | None = None,
         cache: str | os.PathLike[str] | None = None,
+        *,
+        max_sample_rate: int | None = None,
     ) -> None:
         self.cepstra = cepstra
         self.vad = vad
@@ -128,6 +134,7 @@ default="energy"
         self.normalize = normalize
         self.sample_rate = sample_rate
         self.cache = cache
+        self.max_sample_rate = max_sample_rate
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check that all files exist, and learn the sample rate from their headers.
@@ -138,12 +145,12 @@ default="energy"
             A table has ``path``, and optionally ``side``, ``start``, ``end`` and ``distortion``.
         y : ignored
         """
-        check_number(self, "sample_rate", MIN_RATE, MAX_RATE, integer=True, optional=True)
+        for name in ("sample_rate", "max_sample_rate"):
+            check_number(self, name, MIN_RATE, MAX_RATE, integer=True, optional=True)
         recordings, _ = split_corpus(X)
         existing_paths(recordings)
-        self.sample_rate_ = self._chain(
-            self.sample_rate or lowest_rate(recordings), recordings
-        ).rate
+        rate = self.sample_rate or min(lowest_rate(recordings), self.max_sample_rate or MAX_RATE)
+        self.sample_rate_ = self._chain(rate, recordings).rate
         return self
 
     def transform(self, X: Any) -> Features:
