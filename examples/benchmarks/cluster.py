@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 
 import spkverif as sv
 
-EM_STEPS = 20
+EM_STEPS = 8
+EM_FRAMES = 1_000_000
 Job = tuple[str, Callable[[], np.ndarray]]
 
 
@@ -54,7 +55,9 @@ class Work:
         self.ubm = sv.GMMUBM(self.n_gaussians, max_iter=2).fit(self.features)
 
     def train(self, n_steps: int = EM_STEPS) -> np.ndarray:
-        ubm = sv.GMMUBM(self.n_gaussians, n_steps, tol=0, init=self.ubm.mixture_)
+        ubm = sv.GMMUBM(
+            self.n_gaussians, n_steps, tol=0, max_frames=EM_FRAMES, init=self.ubm.mixture_
+        )
         return ubm.fit(self.features).means_
 
     def front_end(self) -> Job:
@@ -67,7 +70,8 @@ class Work:
         )
 
     def em(self) -> Job:
-        return f"{EM_STEPS} EM steps, {self.n_gaussians} Gaussians", self.train
+        n_frames = min(EM_FRAMES, self.features.lengths.sum())
+        return f"{EM_STEPS} EM steps, {n_frames:,} frames, {self.n_gaussians} Gaussians", self.train
 
     def statistics(self) -> Job:
         title = f"Statistics, {self.features.lengths.sum():,} frames"

@@ -126,12 +126,12 @@ def hours(options: Options) -> None:
 
 
 def thinning(options: Options) -> None:
-    n_training, n_gaussians = options.scaled(480, 16), options.scaled(512, 16)
+    n_training, n_gaussians = options.scaled(320, 16), options.scaled(512, 16)
     table = _generated.corpus_table(n_training + 16)
     features = _generated.features_on_disk(table, options.scaled(FRAMES, 500), options.folder())
     training, held_out = features[:n_training], features[n_training:]
     n_frames, rows = int(training.lengths.sum()), []
-    for max_frames in (None, min(sv.GMMUBM().max_frames, n_frames // 3)):
+    for max_frames in (None, min(sv.GMMUBM().max_frames, n_frames // 2)):
         seconds, ubm = timed(sv.GMMUBM(n_gaussians, max_frames=max_frames).fit, training)
         rows.append(
             {
