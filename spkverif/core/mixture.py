@@ -16,7 +16,9 @@ class Mixture:
     def check_same(self, other: "Mixture", step: object) -> None:
         """Refuse statistics that were taken with another UBM than the one `step` learnt on."""
         if other is not self and not (
-            other.means.shape == self.means.shape and np.allclose(other.means, self.means)
+            other.means.shape == self.means.shape
+            and np.allclose(other.means, self.means)
+            and np.allclose(other.variances, self.variances)
         ):
             raise ValueError(
                 f"{type(step).__name__} was fitted on statistics of another UBM (Gaussians and "

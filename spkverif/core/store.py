@@ -1,13 +1,27 @@
 """Arrays that live on disk."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+
+_CLOCK_TICK = 20_000_000
+
+
+def file_identity(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
+    """Give values that change whenever the file does."""
+    status = os.stat(path)
+    # A second write within one tick would leave the times as they are: let the tick pass.
+    if 0 <= (age := time.time_ns() - status.st_ctime_ns) < _CLOCK_TICK:
+        time.sleep((_CLOCK_TICK - age) / 1e9)
+        status = os.stat(path)
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager
@@ -28,7 +42,7 @@ class StoredArray:
 
     path: str
     shape: tuple[int, ...]
-    modified_ns: int  # so that a rewritten file changes the hash that `memory=` goes by
+    modified_ns: int
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "StoredArray":
@@ -45,7 +59,18 @@ class StoredArray:
 
     def open(self) -> np.ndarray:
         """Map the file, read-only."""
-        return np.asarray(np.load(self.path, mmap_mode="r"))
+        array = np.asarray(np.load(self.path, mmap_mode="r"))
+        if array.shape != self.shape:
+            raise ValueError(
+                f"{self.path} has changed from shape {self.shape} to {array.shape} since it was "
+                "listed. Make the Features or Statistics again."
+            )
+        return array
+
+    def __getstate__(self) -> dict[str, Any]:
+        # `cache=` and `memory=` go by a hash of this state, so it has to follow the file.
+        changed_ns = file_identity(self.path)[-1] if os.path.exists(self.path) else 0
+        return {**vars(self), "modified_ns": changed_ns}
 
 
 def opened(array: np.ndarray | StoredArray) -> np.ndarray:

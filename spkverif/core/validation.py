@@ -66,7 +66,7 @@ def _form_of(X: Any) -> str | None:
         return "vectors"
     if isinstance(X, str | os.PathLike):
         return "recordings"
-    if isinstance(X, list | tuple | pd.Series | np.ndarray) and getattr(X, "ndim", 1):
+    if isinstance(X, list | tuple | pd.Series | np.ndarray) and getattr(X, "ndim", None) != 0:
         first = next(iter(X), None)
         is_pair = isinstance(first, tuple) and len(first) == 2 and np.ndim(first[0]) > 0
         if is_pair or isinstance(first, str | os.PathLike):

@@ -62,12 +62,12 @@ def split(
         for m in range(n_members):
             labels[m] = distances[:, m].argmin()
             sizes[labels[m]] += 1
-        for child in np.nonzero(sizes == 0)[0]:
+        for empty in np.nonzero(sizes == 0)[0]:
             for m in range(n_members):
                 nearest[m] = distances[labels[m], m] if sizes[labels[m]] > 1 else -np.inf
             moved = nearest.argmax()
             sizes[labels[moved]] -= 1
-            labels[moved], sizes[child] = child, 1
+            labels[moved], sizes[empty] = empty, 1
         if (labels == previous).all():
             break
         for child in range(n_children):

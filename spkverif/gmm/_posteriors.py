@@ -89,7 +89,7 @@ def accumulate(
             for k in range(n_kept):
                 total += shares[k]
             log_likelihood += best
-            product *= total
+            product *= np.float64(total)
             if product > 1e290:
                 log_likelihood += np.log(product)
                 product = 1.0

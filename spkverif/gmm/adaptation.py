@@ -12,9 +12,29 @@ from ..core.containers import Statistics, Vectors
 from ..core.kernels import kernel
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_statistics, check_number
+from ._posteriors import aligned_zeros
+from ._simd import LANES, add_scaled, blend, prefetch
+from .alignment import read_only
 from .tree import GaussianTree
 
 _VALUES_PER_BLOCK = 250_000
+_TINY = np.float32(1e-30)
+
+
+@kernel
+def _settle(totals: np.ndarray, nodes: np.ndarray, parents: np.ndarray, relevance: float) -> None:
+    """Turn each inner node's count and sum over its own leaves into its shift, in place."""
+    n_nodes, padded, one = len(parents), nodes.shape[1], np.float32(1)
+    for node in range(n_nodes - 1, 0, -1):
+        totals[np.uint64(parents[node])] += totals[np.uint64(node)]
+    for node in range(n_nodes):
+        totals[node] = one / max(totals[node] + relevance, _TINY)
+    for d in range(0, padded, LANES):
+        for node in range(n_nodes - 1, 0, -1):
+            add_scaled(nodes, parents[node] * padded + d, nodes, node * padded + d, one)
+        for node in range(n_nodes):
+            own, prior = node * padded + d, (parents[node] if node else n_nodes) * padded + d
+            blend(nodes, own, nodes, own, nodes, prior, relevance, totals[node])
 
 
 @kernel
@@ -31,35 +51,41 @@ def _adapt(
     """Fill `out` (n, C, D) with each mean's shift in sigmas, times `scales` (C,).
 
     Equations 4 to 6 of Biswas et al. (2011) on whitened sums f and counts N, root first:
-    ``shift_p = (f_p + relevance * shift_parent) / (N_p + relevance)``. Parent -1 is the last
-    row of `shifts`, which is zero; with no inner nodes this is relevance MAP.
+    ``shift_p = (f_p + relevance * shift_parent) / (N_p + relevance)``. The root's prior is the
+    last row of `shifts`, which is zero; with no inner nodes this is relevance MAP.
     """
     n_nodes, (n_leaves, width) = len(node_parents), sums.shape[1:]
-    tiny = np.float32(1e-30)
+    padded, size, one = -(-width // LANES) * LANES, n_leaves * width, np.float32(1)
+    totals = np.zeros(n_nodes + 1, np.float32)
+    shifts, parents = aligned_zeros(n_nodes + 1, padded), np.maximum(leaf_parents, 0)
+    # Whole vectors run on into the next row, which is written later. Only the last rows cannot.
+    last_whole = sums.size - padded
+    # A tree takes one pass that reads and one that writes. Each fetches what the other will need.
     for i in range(len(sums)):
-        totals = np.zeros(n_nodes + 1, np.float32)
-        shifts = np.zeros((n_nodes + 1, width), np.float32)
         if n_nodes:
+            totals[:], shifts[:] = 0, 0
             for c in range(n_leaves):
-                parent = leaf_parents[c]
-                totals[parent] += counts[i, c]
-                for d in range(width):
-                    shifts[parent, d] += sums[i, c, d]
-        for node in range(n_nodes - 1, 0, -1):
-            parent = node_parents[node]
-            totals[parent] += totals[node]
-            for d in range(width):
-                shifts[parent, d] += shifts[node, d]
-        for node in range(n_nodes):
-            parent = node_parents[node]
-            gain = np.float32(1) / max(totals[node] + node_relevance, tiny)
-            for d in range(width):
-                shifts[node, d] = (shifts[node, d] + node_relevance * shifts[parent, d]) * gain
+                leaf, node = i * size + c * width, parents[c] * padded
+                totals[np.uint64(parents[c])] += counts[i, c]
+                if leaf <= last_whole:
+                    for d in range(0, padded, LANES):
+                        add_scaled(shifts, node + d, sums, leaf + d, one)
+                        prefetch(out, leaf + d)
+                else:
+                    for d in range(width):
+                        shifts[parents[c], d] += sums[i, c, d]
+            _settle(totals, shifts, node_parents, node_relevance)
         for c in range(n_leaves):
-            parent = leaf_parents[c]
-            gain = scales[c] / max(counts[i, c] + leaf_relevance, tiny)
-            for d in range(width):
-                out[i, c, d] = (sums[i, c, d] + leaf_relevance * shifts[parent, d]) * gain
+            leaf, node = i * size + c * width, parents[c] * padded
+            gain = scales[c] / max(counts[i, c] + leaf_relevance, _TINY)
+            if leaf <= last_whole:
+                for d in range(0, padded, LANES):
+                    blend(out, leaf + d, sums, leaf + d, shifts, node + d, leaf_relevance, gain)
+                    if n_nodes:
+                        prefetch(sums, leaf + size + d)
+            else:
+                for d in range(width):
+                    out[i, c, d] = (sums[i, c, d] + leaf_relevance * shifts[parents[c], d]) * gain
 
 
 class _Adapter(TransformerMixin, BaseEstimator):
@@ -83,12 +109,12 @@ class _Adapter(TransformerMixin, BaseEstimator):
         statistics = as_statistics(self, X)
         self.ubm_.check_same(statistics.ubm, self)
         node_parents, leaf_parents, node_relevance = self._structure()
-        gains = np.asarray(np.ones(len(leaf_parents)) if scales is None else scales, np.float32)
+        gains = np.full(len(leaf_parents), 1 if scales is None else scales, np.float32)
         out = np.empty(statistics.shape, np.float32)
         thread_map(
             lambda rows: _adapt(
-                statistics.counts[rows],
-                statistics.sums_of(rows),
+                read_only(statistics.counts[rows]),
+                read_only(statistics.sums_of(rows)),
                 node_parents,
                 leaf_parents,
                 np.float32(node_relevance),

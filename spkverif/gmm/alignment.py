@@ -12,6 +12,8 @@ from ._simd import LANES, WORD
 
 #: Gaussians more than this many nats below a frame's best one get no share of it.
 BEAM = 11.0
+#: Larger features overflow float32 when they are squared and summed.
+MAX_VALUE = 1e15
 _FRAMES_PER_CHUNK = 8192  # summed in float32; chunks are then summed in float64
 _CHUNKS_AT_ONCE = 256
 
@@ -20,9 +22,9 @@ def _round_up(value: int, step: int) -> int:
     return -(-value // step) * step
 
 
-def _read_only(frames: np.ndarray) -> np.ndarray:
+def read_only(array: np.ndarray) -> np.ndarray:
     """One array type for the kernels, so that they compile once."""
-    view = np.ascontiguousarray(frames, np.float32).view()
+    view = np.ascontiguousarray(array, np.float32).view()
     view.flags.writeable = False
     return view
 
@@ -65,7 +67,7 @@ class Aligner:
         width = _round_up(1 + order * self.n_features, LANES)
         sums = _posteriors.aligned_zeros(self.coefficients.shape[1], width)
         log_likelihood = _posteriors.accumulate(
-            _read_only(frames), self.centre, self.coefficients, beam, sums
+            read_only(frames), self.centre, self.coefficients, beam, sums
         )
         return Moments(sums, log_likelihood)
 
@@ -99,5 +101,5 @@ class Aligner:
     def best_gaussians(self, frames: np.ndarray, n_best: int) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's best Gaussians and their weighted log-densities, (n_frames, n_best)."""
         return _posteriors.best_gaussians(
-            _read_only(frames), self.centre, self.coefficients, min(n_best, self.n_gaussians)
+            read_only(frames), self.centre, self.coefficients, min(n_best, self.n_gaussians)
         )

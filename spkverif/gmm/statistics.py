@@ -67,13 +67,12 @@ def collect_on_disk(
 ) -> Statistics:
     """Return the statistics of `features`, from files in `folder` that are made if need be."""
     key = joblib.hash((BEAM, ubm, features.items))
-    counts_path, sums_path = (
-        Path(folder).absolute() / f"{key}-{part}.npy" for part in ("counts", "sums")
-    )
+    folder = Path(folder).expanduser().absolute()
+    counts_path, sums_path = folder / f"{key}-counts.npy", folder / f"{key}-sums.npy"
     try:
         return Statistics(np.load(counts_path), StoredArray.at(sums_path), ubm, features.table)
     except (FileNotFoundError, ValueError, EOFError):  # not made yet, or damaged
-        sums_path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     with atomic_path(sums_path) as path:
         np.lib.format.open_memmap(path, "w+", np.float32, (len(features), *ubm.means.shape))
         parts = [(features[rows], rows) for rows in shards(len(features))]

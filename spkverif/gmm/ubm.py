@@ -16,16 +16,16 @@ from ..core.containers import Features, Statistics, take
 from ..core.mixture import Mixture
 from ..core.parallel import serial_blas, thread_map
 from ..core.progress import progress
-from ..core.speakers import training_rows
+from ..core.speakers import original_rows, training_rows
 from ..core.validation import as_features, check_number
-from .alignment import Aligner
+from .alignment import MAX_VALUE, Aligner
 from .statistics import collect, collect_on_disk, not_finite
 from .training import kmeans, load_frames, maximize, starting_sample, thin
 
 
 def _first_broken(features: Features) -> ValueError:
-    row = next((i for i, frames in enumerate(features) if not (np.abs(frames) < 1e15).all()), 0)
-    return not_finite(features, row)
+    rows = (row for row, frames in enumerate(features) if not (np.abs(frames) < MAX_VALUE).all())
+    return not_finite(features, next(rows, 0))
 
 
 class GMMUBM(TransformerMixin, BaseEstimator):
@@ -104,7 +104,8 @@ class GMMUBM(TransformerMixin, BaseEstimator):
         check_number(self, "variance_floor", 0, 1, above=True)
         check_number(self, "max_frames", 2 * self.n_components, integer=True, optional=True)
         features = as_features(self, X)
-        features = take(features, training_rows(self, features, self.train_on))
+        rows = training_rows(self, features, self.train_on)
+        features = take(features, np.intersect1d(rows, original_rows(features)))
         if features.lengths.sum() < self.n_components:
             raise ValueError(
                 f"There are {features.lengths.sum()} frames, fewer than n_components="
@@ -127,13 +128,17 @@ class GMMUBM(TransformerMixin, BaseEstimator):
     def _start(self, features: Features) -> tuple[Mixture, np.ndarray]:
         """Return the first mixture and the variance floor (D,)."""
         sample = starting_sample(features, self.n_components if self.init is None else 1)
-        if not (np.abs(sample) < 1e15).all():
+        if not (np.abs(sample) < MAX_VALUE).all():
             raise _first_broken(features)
         spread = sample.var(axis=0, dtype=np.float64)
         floor = self.variance_floor * np.where(spread > 0, spread, 1)
         if self.init is None:
             random = check_random_state(self.random_state)
             return kmeans(sample, self.n_components, floor, random), floor
+        if not isinstance(self.init, Mixture):
+            raise TypeError(
+                f"init of GMMUBM must be None or a fitted model's mixture_, not {self.init!r}."
+            )
         if self.init.means.shape != (self.n_components, features.n_features):
             raise ValueError(
                 f"init has means of shape {self.init.means.shape}, but n_components and the "
