@@ -6,6 +6,7 @@ from ..core.kernels import kernel
 from ..core.parallel import matmul, spans, thread_map
 
 _ROWS_PER_BLOCK = 256
+_BLOCKS_AT_ONCE = 16
 
 
 @kernel
@@ -48,8 +49,9 @@ def _weigh(
             if start <= first_row + i < stop:
                 continue
             n_near = _nearest(distances[i], start, stop, -1, near)
-            own, other = radii[first_row + i] ** alpha, distances[i, near[n_near - 1]] ** alpha
-            weight = min(own, other) / (own + other) if own + other > 0 else 0.5
+            own, other = radii[first_row + i], distances[i, near[n_near - 1]]
+            ratio = (min(own, other) / max(own, other)) ** alpha if own + other > 0 else 1.0
+            weight = ratio / (1 + ratio)
             for a in near[:n_near]:
                 pulls[i, a] = weight / n_near
                 for b in near[:n_near]:
@@ -81,13 +83,17 @@ def between_scatter(
     alone = np.repeat(sizes == 1, sizes)
     radii[alone] = np.median(radii[~alone])  # a lone recording has no neighbour of its own
 
-    def of_block(span: slice) -> tuple[np.ndarray, np.ndarray]:
+    weighted, among_all = np.empty_like(rows), np.zeros((len(rows), sizes.max()))
+
+    def of_block(span: slice) -> np.ndarray:
         distances = _distances(rows[span], rows)
         pulls, among = _weigh(distances, span.start, starts, radii, n_neighbors, float(alpha))
-        return pulls.sum(axis=1)[:, None] * rows[span] - 2 * pulls @ rows, among
+        weighted[span] = pulls.sum(axis=1)[:, None] * rows[span] - 2 * pulls @ rows
+        return among
 
-    mixed, among = zip(*thread_map(of_block, spans(len(rows), _ROWS_PER_BLOCK)), strict=True)
-    weighted, among_all = np.vstack(mixed), np.sum(among, axis=0)
+    blocks = spans(len(rows), _ROWS_PER_BLOCK)
+    for batch in spans(len(blocks), _BLOCKS_AT_ONCE):
+        among_all = sum(thread_map(of_block, blocks[batch]), among_all)
     for own, size in zip(speakers, sizes, strict=True):
         weighted[own] += among_all[own, :size] @ rows[own]
     scatter = matmul(rows.T, weighted)

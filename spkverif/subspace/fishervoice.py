@@ -98,7 +98,7 @@ class Fishervoice(SupervisedTransformer):
         if len(groups) < 2 or not len(axes):
             raise ValueError("Fishervoice needs two speakers that differ, but got one class.")
 
-        self.mean_, self.rank_ = vectors.mean(axis=0), len(axes)
+        self.mean_, self.rank_ = vectors.mean(0, np.float64).astype(vectors.dtype), len(axes)
         reduced = (matmul(vectors, axes.T) - axes @ self.mean_).astype(np.float64)
         variances, rotation = np.linalg.eigh(within_scatter(reduced, groups))
         variances = (1 - self.shrinkage) * variances + self.shrinkage * variances.mean()

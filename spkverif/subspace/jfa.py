@@ -47,25 +47,42 @@ def _train_residual(
     ]
     scales, history = np.full(speakers.shape[1:], least, np.float32), []
     for _ in range(_RESIDUAL_ITERATIONS):
-        correlations = moments = gain = 0.0
+        correlations = moments = spread = gain = 0.0
         for counts, sums in blocks:
             variances = 1 / (1 + counts * scales**2)
             means = variances * scales * sums
             products = (means * sums).sum(axis=0)
             correlations += products
-            moments += (counts * (variances + means**2)).sum(axis=0)
+            squares = variances + means**2
+            moments += (counts * squares).sum(axis=0)
+            spread += squares.sum(axis=0) / len(speakers)  # for minimum divergence
             gain += (
                 np.sum(products * scales, dtype=float) + np.log(variances).sum(dtype=float)
             ) / 2
-        scales = np.maximum(correlations / np.maximum(moments, 1e-6), least, dtype=np.float32)
+        best = correlations / np.maximum(moments, 1e-6) * np.sqrt(spread)
+        scales = np.maximum(best, least, dtype=np.float32)
         history.append(gain / speakers.counts.sum(dtype=float))
     return scales, np.array(history)
+
+
+def _overlap(
+    speakers: Statistics, voices: Subspace, offsets: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Return the part of V that was taken out with the channels, as weights (n_voices, n_channels).
+
+    True channels do not depend on the speaker, so it is the ridge regression of each speaker's
+    mean channel factors, `offsets`, on their speaker factors.
+    """
+    y = np.vstack([voices.factors(*block) for block in plain_blocks(speakers)])
+    weighted = y.T * sizes
+    fit = np.linalg.solve(weighted @ y + voices.rank * np.eye(voices.rank), weighted @ offsets)
+    return fit * (1 - voices.rank / len(y))  # as many factors as speakers would fit any offsets
 
 
 class JFA(SupervisedTransformer):
     """Joint factor analysis of `Statistics`: eigenvoices, eigenchannels and a diagonal residual.
 
-    The three are trained in turn by EM, the first two with minimum-divergence steps:
+    The three are trained in turn by EM with minimum-divergence steps:
     eigenchannels on how each speaker's recordings differ, eigenvoices on the speakers with the
     channels taken out, and the residual on what the eigenvoices leave.
 
@@ -140,19 +157,22 @@ class JFA(SupervisedTransformer):
         parts = [(partial(_about_speaker_means, own), statistics[at]) for at, own in subsets]
         channel_loadings, channel_history = train(parts, n_channels, self.n_iter, random)
 
-        channels = Subspace(channel_loadings)
-        pooled = [
-            own.sum(sums - counts[..., None] * channels.shifts(channels.factors(counts, sums)))
-            for own, counts, sums in _whole_speakers(groups, statistics)
-        ]
+        channels, pooled, offsets = Subspace(channel_loadings), [], []
+        for own, counts, sums in _whole_speakers(groups, statistics):
+            x = channels.factors(counts, sums)
+            pooled.append(own.sum(sums - counts[..., None] * channels.shifts(x)))
+            offsets.append(own.mean(x))
         speakers = Statistics(groups.sum(statistics.counts), np.concatenate(pooled), X.ubm)
         voice_loadings, voice_history = train(by_recording(speakers), n_voices, self.n_iter, random)
-
-        self._voices, self.eigenchannels_ = Subspace(voice_loadings), channel_loadings
-        self._joint = Subspace(np.concatenate([voice_loadings, channel_loadings], axis=2))
+        voices = Subspace(voice_loadings)
         self.residual_, residual_history = _train_residual(
-            speakers, self._voices, self.relevance_factor**-0.5
+            speakers, voices, self.relevance_factor**-0.5
         )
+
+        overlap = _overlap(speakers, voices, np.vstack(offsets), groups.sizes)
+        self._voices = Subspace(voice_loadings + channel_loadings @ overlap.T)
+        self._joint = Subspace(np.concatenate([self.eigenvoices_, channel_loadings], axis=2))
+        self.eigenchannels_ = channel_loadings
         self.log_likelihoods_ = {
             "channel": channel_history,
             "speaker": voice_history,
