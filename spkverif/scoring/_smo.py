@@ -13,7 +13,7 @@ _INDEX_MASK = (1 << 22) - 1
 
 
 @kernel
-def _key(value: float, index: int) -> int:
+def _key(value: float, index: int) -> np.int64:
     """Order by a non-negative value and carry its index, so that argmax is a SIMD maximum."""
     return (np.float64(value).view(np.int64) & ~_INDEX_MASK) | index
 
@@ -71,7 +71,8 @@ def solve(
         step = min((top - gradient[j]) / curvature, room_i, room_j)
         beta[i] = high[i] if step == room_i else beta[i] + step
         beta[j] = low[j] if step == room_j else beta[j] - step
-        floor, best = top - 2 * gap, 0
+        # j can always move back up, so the highest movable gradient lies above this floor.
+        floor, best = gradient[j] - step * (row_i[j] - row_j[j]) - gap, 0
         for k in range(size):
             gradient[k] -= step * (row_i[k] - row_j[k])
             height = max(gradient[k] - floor, 0.0) if beta[k] < high[k] else 0.0

@@ -13,7 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..core.parallel import serial_blas
 from ..core.validation import check_choice, check_number, some
 
-_TRIAL_WORDS = {"nontarget": 0, "non-target": 0, "imp": 0, "impostor": 0, "target": 1, "tgt": 1}
+# One known word settles which label is which. Otherwise the later one in order is the target.
+_TRIAL_WORDS = {
+    **dict.fromkeys(("nontarget", "non-target", "imp", "impostor", "imposter", "spoof"), -1),
+    **dict.fromkeys(("target", "tgt", "genuine", "client", "match", "same", "accept", "true"), 1),
+}
 
 
 class ScoreFusion(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -64,7 +68,9 @@ class ScoreFusion(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_choice(self, "positive", (True, False))
         scores, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
-        classes = sorted(np.unique(labels), key=lambda c: _TRIAL_WORDS.get(str(c).lower(), 0))
+        classes = sorted(
+            np.unique(labels), key=lambda c: _TRIAL_WORDS.get(str(c).lower().strip(), 0)
+        )
         if len(classes) != 2:
             raise ValueError(
                 "Only binary classification is supported. ScoreFusion needs target and non-target "

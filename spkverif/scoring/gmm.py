@@ -13,7 +13,7 @@ from ..core.scorer import NonTabularMixin, Scorer
 from ..core.speakers import Groups
 from ..core.validation import as_features, check_choice, check_number
 from ..gmm import GMMUBM, MAPAdapter
-from ..gmm.alignment import Aligner
+from ..gmm.alignment import MAX_VALUE, Aligner
 from ..gmm.statistics import not_finite
 from .jfa import linear_scores
 
@@ -119,7 +119,7 @@ class GMMScorer(NonTabularMixin, Scorer):
 
         def score_row(row: int) -> np.ndarray:
             frames = features[row]
-            if not np.isfinite(frames).all():
+            if not (np.abs(frames) < MAX_VALUE).all():
                 raise not_finite(features, row)
             totals = thread_map(
                 lambda span: _summed_ratios(aligner, frames[span], models, self.n_top),

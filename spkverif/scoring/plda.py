@@ -119,6 +119,8 @@ class PLDA(Scorer):
         rows = training_rows(self, X, self.train_on, len(y))
         groups = Groups.by_label(y[rows])
         repeated_speakers(self, groups)
+        if len(groups) < 2:
+            raise ValueError(f"PLDA needs two speakers, but train_on={self.train_on!r} picks one.")
         self._learn_whitening(take(vectors, rows), len(groups))
 
         mapped = self._mapped(vectors)
@@ -146,12 +148,14 @@ class PLDA(Scorer):
         variances, axes = principal_axes(vectors, supported)
         if not len(axes):
             raise ValueError("PLDA cannot learn from vectors that are all equal.")
-        if len(axes) < max(width, self.n_factors or 0):
+        n_factors = min(len(axes), n_speakers - 1)
+        if len(axes) < width or n_factors < (self.n_factors or 0):
             warnings.warn(
-                f"PLDA works at rank {len(axes)}, all that its training data support ({width} "
-                f"columns, {n_speakers} speakers, {n_repeats} repeated recordings). Add sessions, "
-                "or reduce the vectors first.",
-                stacklevel=5,
+                f"PLDA works at rank {len(axes)} with {n_factors} speaker factors, all that its "
+                f"training data ({width} columns, {n_speakers} speakers, {n_repeats} repeated "
+                f"recordings) and its limit of {_MAX_DIMENSIONS} support. Add speakers and "
+                "sessions, or reduce the vectors first.",
+                stacklevel=6,
             )
         self.mean_ = vectors.mean(axis=0, dtype=np.float64)
         self.whitening_ = axes.T / np.sqrt(variances)
