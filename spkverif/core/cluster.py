@@ -15,9 +15,16 @@ Result = TypeVar("Result")
 
 
 def _client() -> Any:
-    """The Dask client in use; None also inside a task, whose cluster is busy already."""
-    backend, _ = get_active_backend()
-    return None if backend.nesting_level else getattr(backend, "client", None)
+    """The Dask client in use; None inside a task, which would wait on its own worker for ever."""
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is not None:
+        from distributed import get_worker
+
+        try:
+            get_worker()
+        except ValueError:
+            return client
+    return None
 
 
 def shards(n_items: int) -> list[slice]:
