@@ -67,6 +67,13 @@ class SupervectorSVM(Scorer):
         rows = spread_over_speakers(X, y, rows, self.max_impostors)
         self.impostors_, self.impostor_speakers_ = vectors[rows], identities(X, y)[rows]
         self._gram = matmul(self.impostors_, self.impostors_.T)
+        if (
+            self._gram.dtype == np.float32
+            and self._gram.mean() > 0.99 * self._gram.diagonal().mean()
+        ):
+            # So far from the origin, float32 products round away how the vectors differ.
+            self.impostors_ = self.impostors_.astype(np.float64)
+            self._gram = matmul(self.impostors_, self.impostors_.T)
         return self.impostors_ if len(rows) == len(y) else vectors
 
     def _embed(self, X: Any) -> Bundle:

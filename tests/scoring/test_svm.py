@@ -38,9 +38,11 @@ def test_enrolled_speakers_equal_svc(dtype, width, costs):
         np.testing.assert_allclose(scores, theirs.decision_function(tests), atol=2e-3)
 
 
-@pytest.mark.parametrize("offset", [0, 30])
-def test_own_rows_are_no_impostors_and_an_offset_does_not_matter(offset):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [0, 2, 30, 1000])
+def test_own_rows_are_no_impostors_and_an_offset_does_not_matter(dtype, offset):
     X, y = draw(12, 4, 20)
+    X = (X + offset).astype(dtype) - offset  # as rounded at that offset
     expected = np.transpose([svc(X[y == k], X[y != k]).decision_function(X) for k in range(12)])
     model = sv.SupervectorSVM(100, 1, tol=1e-6).fit(X + offset, y)
     np.testing.assert_allclose(model.transform(X + offset), expected, atol=1e-3)
