@@ -1,17 +1,18 @@
 """Loops behind `Roc`: rank trials among the target scores, tally them, pool the tallies."""
 
 import numpy as np
-from numba import njit
+
+from .kernels import compiled
 
 _BLOCK = 2048
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _cell(score: float, origin: float, scale: float, n_cells: int) -> np.uint64:
     return np.uint64(np.int32(min(max((score - origin) * scale, 0.0), n_cells - 1.0)))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def rank_among(
     scores: np.ndarray,
     levels: np.ndarray,
@@ -55,7 +56,7 @@ def rank_among(
             found[at] = low + np.uint64(levels[low] <= block[at])
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def tally(
     ranks: np.ndarray, is_target: np.ndarray, weights: np.ndarray | None, totals: np.ndarray
 ) -> None:
@@ -64,7 +65,7 @@ def tally(
         totals[ranks[i], np.uint8(is_target[i])] += 1.0 if weights is None else weights[i]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def pool_violators(totals: np.ndarray) -> int:
     """Merge rows of (non-targets, targets) in place until their ratio rises; return how many."""
     n_blocks = 0

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spkverif.core._roc_kernels import pool_violators, rank_among, tally
+from ._roc_kernels import pool_violators, rank_among, tally
 
 
 class Cost(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from spkverif.datasets._voice import RATE
+from ._voice import RATE
 
 # Pass band in Hz, and the ranges of signal-to-noise ratio in dB and of reverberation time in s.
 CHANNELS = {

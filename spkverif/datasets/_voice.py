@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from ..core.kernels import compiled
 
 RATE = 16_000
 _SAMPLES_PER_STEP = 80
@@ -121,13 +122,13 @@ def _draw_phones(rng: np.random.Generator, n_steps: int) -> tuple[np.ndarray, ..
     return np.column_stack(decks).ravel(), steps.ravel(), sounding.ravel()
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _resonator(frequency: float, bandwidth: float) -> tuple[float, float]:
     radius = np.exp(-np.pi * bandwidth / RATE)
     return 2 * radius * np.cos(2 * np.pi * frequency / RATE), -radius * radius
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _filter_source(
     signal: np.ndarray,
     aims: np.ndarray,

@@ -14,9 +14,9 @@ import pandas as pd
 import soundfile
 from sklearn.utils import check_random_state, check_scalar
 
-from spkverif.core.parallel import thread_map
-from spkverif.datasets._channel import CHANNELS, draw_channel, record
-from spkverif.datasets._voice import draw_voice, on_another_day, speak
+from ..core.parallel import thread_map
+from ._channel import CHANNELS, draw_channel, record
+from ._voice import draw_voice, on_another_day, speak
 
 
 def make_corpus(

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.kernels import exact_kernel
 from ._fft import load_frames, power_spectrum, remove_mean
-from ._lanes import LANES, cube_root, get, helper, if_less, kernel, log, put, spread
+from ._lanes import LANES, cube_root, get, helper, if_less, log, put, spread
 
 _ZERO = 1e-36
 # What python_speech_features puts in place of an energy of zero.
@@ -65,7 +66,7 @@ def _predictor_cepstra(values: np.ndarray, order: int, n_cepstra: int, a: np.nda
         put(values, i, total * (-1 / (i + 1)) - get(a, i))
 
 
-@kernel
+@exact_kernel
 def fill_cepstra(
     samples: np.ndarray, plan: Plan, tile: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
@@ -108,7 +109,7 @@ def fill_cepstra(
                 out[np.uintp(frame + lane), c] = tile[np.uintp(c * LANES + lane)]
 
 
-@kernel
+@exact_kernel
 def fill_deltas(features: np.ndarray, width: int) -> None:
     """Fill each block of `width` columns with the slope, over five frames, of the one before."""
     last = len(features) - 1

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.kernels import exact_kernel
 from ._fft import fft, load_frames, power_spectrum, real_bins
 from ._lanes import (
     LANES,
     get,
     helper,
     if_less,
-    kernel,
     maximum,
     put,
     read_only,
@@ -31,7 +31,7 @@ def _gain(magnitude: Any, noise: float, excess: Any, floor: Any) -> Any:
     return maximum(magnitude - excess * noise, floor * noise) / maximum(magnitude, 1e-20)
 
 
-@kernel
+@exact_kernel
 def subtract_noise(
     samples: np.ndarray,
     noise: np.ndarray,
@@ -83,7 +83,7 @@ def subtract_noise(
     return cleaned[: n_frames * HOP]
 
 
-@kernel
+@exact_kernel
 def measure_cells(
     samples: np.ndarray, cell: int, n_cells: int, amplitude: np.ndarray, crossings: np.ndarray
 ) -> None:

@@ -30,11 +30,6 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FLAGS = ("contract", "nsz")
 
 
-def kernel(function: Callable) -> Any:
-    """Compile a function that Python calls."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
-
-
 def helper(function: Callable) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(error_model="numpy", forceinline=True)(function)

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..core.containers import Features, recording_name
+from ..core.kernels import exact_kernel
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_features, check_choice, check_number
 from ._base import Part
-from ._lanes import LANES, get, if_less, kernel, new_tile, put, read_only, spread
+from ._lanes import LANES, get, if_less, new_tile, put, read_only, spread
 
 _FRAMES_PER_BLOCK = 4096
 _LANE_NUMBERS = read_only(np.arange(LANES))
@@ -117,7 +118,7 @@ def _quantiles(width: int) -> np.ndarray:
     return read_only(ndtri(np.arange(1, 2 * width) / (2 * width)))
 
 
-@kernel
+@exact_kernel
 def _warp(
     frames: np.ndarray,
     first: int,

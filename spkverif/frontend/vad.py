@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.kernels import exact_kernel
 from ..core.validation import check_number
 from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
 from ._fft import load_frames, remove_mean
-from ._lanes import LANES, kernel, new_tile, put
+from ._lanes import LANES, new_tile, put
 from .recordings import Recording, split_corpus
 
 # Frames this far below the loudest, in dB, are padding or muting and say nothing about the noise.
@@ -139,7 +140,7 @@ def _decibels_at(energies: np.ndarray, quantile: float) -> float:
     return float(10 * np.log10(max(float(np.partition(energies, rank)[rank]), 1e-300)))
 
 
-@kernel
+@exact_kernel
 def _frame_energies(
     samples: np.ndarray, length: int, step: int, n_frames: int, tile: np.ndarray
 ) -> np.ndarray:

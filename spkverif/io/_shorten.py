@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 import soundfile
-from numba import int64, njit, types
+
+from ..core.kernels import compiled
 
 _PCM_TYPES = (3, 5)
 _OLD_MU_LAW, _MU_LAW = 0, 8
@@ -43,7 +44,7 @@ def _mu_law_levels() -> np.ndarray:
     return levels
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _rice(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
     """Read a count of zero bits, a one, then ``width`` bits; give the value and new position."""
     end = 8 * len(data)
@@ -59,15 +60,14 @@ def _rice(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
     return value, position + width
 
 
-# With a signature, or numba would compile it once for each constant width.
-@njit((types.Array(types.uint8, 1, "C", readonly=True), int64, int64), nogil=True, cache=True)
+@compiled()
 def _unsigned(data: np.ndarray, position: int, width: int) -> tuple[int, int]:
     if not 0 <= width <= 32:
         raise ValueError("its compressed samples are damaged")
     return _rice(data, position, width)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _decode(data: np.ndarray, levels: np.ndarray, samples: np.ndarray) -> None:
     n_frames, n_channels = samples.shape
     position = 40

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from spkverif.core.metrics import Cost, Roc
-from spkverif.evaluation.plots._base import TrialDisplay, literal_label, thinned_thresholds
+from ...core.metrics import Cost, Roc
+from ._base import TrialDisplay, literal_label, thinned_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from spkverif.core.metrics import Cost, OperatingPoint, Roc
-from spkverif.evaluation.plots._base import TrialDisplay, literal_label, thinned_thresholds
+from ...core.metrics import Cost, OperatingPoint, Roc
+from ._base import TrialDisplay, literal_label, thinned_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spkverif.core.metrics import Cost, Roc
-from spkverif.evaluation.plots._base import TrialDisplay, literal_label
+from ...core.metrics import Cost, Roc
+from ._base import TrialDisplay, literal_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from spkverif.evaluation.plots._base import literal_label, new_axes, show_legend
-from spkverif.frontend._audio import open_audio
-from spkverif.frontend.recordings import split_corpus
+from ...frontend._audio import open_audio
+from ...frontend.recordings import split_corpus
+from ._base import literal_label, new_axes, show_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from spkverif.frontend.vad import VAD
+    from ...frontend.vad import VAD
 
 _MAX_POINTS = 20_000
 _MAX_MISMATCH_SECONDS = 0.1
