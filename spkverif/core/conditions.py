@@ -12,13 +12,30 @@ from .validation import some
 
 Condition = tuple[str, ...]
 
-_GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
+GENDERS: dict[str, str | None] = {
+    **dict.fromkeys(("m", "male", "man", "masculine", "male_masculine"), "m"),
+    **dict.fromkeys(("f", "female", "woman", "feminine", "female_feminine"), "f"),
+    **dict.fromkeys(("x", "other", "nonbinary", "non-binary"), "x"),
+    **dict.fromkeys(("", "u", "unknown", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")),
+}
+
+
+def normalize_gender(label: Any) -> Any:
+    """Return "m" or "f" for the usual spellings, and None for a missing or unknown gender.
+
+    "other" and "non-binary" give "x". Any other label is returned as it is.
+    """
+    return None if pd.isna(label) else GENDERS.get(str(label).strip().lower(), label)
 
 
 def as_text(column: str, value: Any) -> str:
-    """Spell a value of `column` in one way."""
-    text = str(value).strip()
-    return _GENDERS.get(text.lower(), text) if column == "gender" else text
+    """Spell a value of `column` in one way; "" if it is missing."""
+    if column == "gender":
+        value = normalize_gender(value)
+    if isinstance(value, float) and value.is_integer():  # pandas' integers, beside a gap
+        value = int(value)
+    text = "" if value is None else str(value).strip()
+    return text.lower() if column == "channel" else text
 
 
 def column_values(table: pd.DataFrame, column: str) -> np.ndarray:
@@ -52,7 +69,8 @@ def conditions_of(step: object, X: Any, columns: list[str]) -> list[Condition]:
     if table is None or lacking:
         raise ValueError(
             f"{type(step).__name__} needs the condition of each training or enrolment recording, "
-            f"but these lack the column {some(lacking)}. Pass a corpus DataFrame that has it."
+            f"but these lack the column {some(lacking)}. Pass a corpus DataFrame that has it. "
+            "Steps from other libraries, such as PCA, pass it on only inside a wrapper."
         )
     values = [column_values(table, column) for column in columns]
     for column, cells in zip(columns, values, strict=True):

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -30,6 +31,12 @@ def _row_key(key: Any) -> Any:
     ):
         return key[0]
     return key
+
+
+def _state(container: Any) -> dict[str, Any]:
+    # `joblib.hash` sees which objects the table shares with y, such as a dtype. A container read
+    # from a pipeline's cache shares none, so unless a fresh one does too, the next step refits.
+    return {**vars(container), "table": pickle.loads(pickle.dumps(container.table))}
 
 
 def _describe(container: Any, contents: str) -> str:
@@ -105,6 +112,9 @@ class Features:
         rows = np.arange(len(self))[key]
         return Features([self.items[row] for row in rows], self.table.iloc[rows])
 
+    def __getstate__(self) -> dict[str, Any]:
+        return _state(self)
+
     def __repr__(self) -> str:
         on_disk = any(isinstance(item, StoredArray) for item in self.items)
         return _describe(
@@ -175,8 +185,8 @@ class Statistics:
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self._sums, StoredArray):
-            return vars(self)
-        return {**vars(self), "_sums": self.sums, "_rows": None}
+            return _state(self)
+        return {**_state(self), "_sums": self.sums, "_rows": None}
 
     def __repr__(self) -> str:
         on_disk = ", on disk" * isinstance(self._sums, StoredArray)
@@ -242,6 +252,9 @@ class Vectors(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.array[key] = value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _state(self)
 
     def __repr__(self) -> str:
         return _describe(self, f"{self.array.shape[1]:,} {self.array.dtype} values each")

@@ -1,9 +1,11 @@
 """Adding speakers to a fitted model, and removing them."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from .models import embed, fitted_scorer_of, twin, with_speakers
 from .parallel import serial_blas
@@ -14,17 +16,13 @@ from .validation import some
 
 def enrolled_rows(classes: np.ndarray, labels: Any) -> np.ndarray:
     """Return the place of each label in the sorted `classes`; all must be there."""
-    wanted = np.atleast_1d(np.asarray(labels, dtype=object))
-    try:
-        rows = np.searchsorted(classes, wanted.tolist()).clip(max=len(classes) - 1)
-        unknown = wanted[classes[rows] != wanted]
-    except (TypeError, IndexError):  # labels of another type, or nobody enrolled
-        unknown = wanted
-    if len(unknown):
-        raise ValueError(
-            f"Not enrolled: {some(pd.unique(unknown))}. The enrolled speakers are {some(classes)}."
-        )
-    return rows
+    wanted = np.fromiter(labels if is_list_like(labels) else [labels], object)
+    with suppress(TypeError, IndexError):  # labels of another type, or nobody enrolled
+        rows = np.searchsorted(classes, wanted.tolist())
+        if (classes[rows] == wanted).all():
+            return rows
+    unknown = pd.Index(wanted).difference(classes.tolist(), sort=False)
+    raise ValueError(f"Not enrolled: {some(unknown)}. Enrolled: {some(classes) or 'nobody'}.")
 
 
 @serial_blas()
@@ -69,6 +67,6 @@ def unenroll(model: Any, labels: Any) -> Any:
     What the background learnt in `fit` stays, also if it was learnt from them.
     """
     scorer = fitted_scorer_of(model)
-    gone = enrolled_rows(scorer.classes_, list(labels) if isinstance(labels, set) else labels)
+    gone = enrolled_rows(scorer.classes_, labels)
     rows = np.setdiff1d(np.arange(len(scorer.classes_)), gone)
     return twin(with_speakers(model, take_rows(scorer.speakers_, rows), scorer.classes_[rows]))

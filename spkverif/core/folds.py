@@ -48,7 +48,7 @@ class SpeakerKFold(BaseCrossValidator):
         rows["session"] = rows["session"].where(rows["session"] >= 0, -1 - rows.index)
         speakers = (
             rows.iloc[originals]
-            .groupby(names[originals])
+            .groupby(names[originals], sort=False)  # how labels are spelt must not matter
             .agg(
                 gender=("gender", "first"), repeats=("session", "nunique"), size=("gender", "size")
             )

@@ -1,12 +1,13 @@
 """Reaching the scorer of a model: through pipelines, `FrozenEstimator` and fitted searches."""
 
 import copy
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -28,6 +29,11 @@ def _parts(model: Any) -> list[Any]:
     if hasattr(model, "best_estimator_"):
         return _parts(model.best_estimator_)
     return [] if model is None or isinstance(model, str) else [model]
+
+
+def _last_step(pipeline: Pipeline) -> int:
+    """The place of the last step that is not switched off."""
+    return max((i for i, (_, step) in enumerate(pipeline.steps) if _parts(step)), default=-1)
 
 
 def split(model: Any) -> tuple[list[Any], Scorer]:
@@ -80,7 +86,7 @@ def with_scorer(model: Any, scorer: Scorer) -> Any:
         return FrozenEstimator(with_scorer(model.estimator, scorer))
     rebuilt = copy.copy(model)
     if isinstance(model, Pipeline):
-        last = max(i for i, (_, step) in enumerate(model.steps) if _parts(step))
+        last = _last_step(model)
         name, step = model.steps[last]
         rebuilt.steps = list(model.steps)
         rebuilt.steps[last] = (name, with_scorer(step, scorer))
@@ -95,12 +101,18 @@ def with_speakers(model: Any, speakers: Bundle, classes: np.ndarray) -> Any:
 
 
 def twin(model: Any) -> Any:
-    """Copy the estimators but share their arrays, so that refitting one leaves the other whole."""
+    """Copy the estimators but share their arrays, so that changing one leaves the other whole."""
+    if type(model) in (list, tuple):
+        return type(model)(map(twin, model))
     if isinstance(model, FrozenEstimator):
         return FrozenEstimator(twin(model.estimator))
+    if not isinstance(model, BaseEstimator):
+        return model
     copied = copy.copy(model)
-    if isinstance(model, Pipeline):
-        copied.steps = [(name, twin(step)) for name, step in model.steps]
+    for name, value in vars(model).items():
+        # `set_params` and a pipeline's `fit` change the estimators among the parameters in place.
+        if name == "best_estimator_" or name == name.strip("_"):
+            setattr(copied, name, twin(value))
     return copied
 
 
@@ -112,9 +124,13 @@ def fitted_parts(model: Any) -> Iterator[Any]:
             yield from fitted_parts(member)
 
 
-def speakers_seen(model: Any, attribute: str = "training_speakers_") -> set[str]:
-    """Return everyone whom some part of `model` lists under `attribute`."""
-    return {str(name) for part in fitted_parts(model) for name in getattr(part, attribute, ())}
+def speakers_seen(model: Any) -> set[str]:
+    """Return everyone whose labels some part of `model` learnt from."""
+    return {
+        str(name)
+        for part in fitted_parts(model)
+        for name in getattr(part, "training_speakers_", getattr(part, "classes_", ()))
+    }
 
 
 def _with_table(X: Any, output: Any) -> Any:
@@ -141,6 +157,14 @@ def embed(model: Any, X: Any, memo: Memo | None = None) -> Bundle:
     return scorer._embed(run_steps(steps, X, memo))
 
 
+def _fingerprint(step: Any) -> Any:
+    """A value that equal steps share."""
+    try:
+        return joblib.hash(step)
+    except (pickle.PicklingError, TypeError):  # it holds a lambda, say, so it equals only itself
+        return id(step)
+
+
 def fit_steps(
     steps: list[tuple[str, Any]], X: Any, y: np.ndarray, memory: Any, memo: Memo | None
 ) -> tuple[list[tuple[str, Any]], Any]:
@@ -148,7 +172,7 @@ def fit_steps(
     fitted = []
     for name, step in steps:
         if _parts(step):
-            key = (id(X), None if memo is None else joblib.hash(step))
+            key = (id(X), None if memo is None else _fingerprint(step))
             known = {} if memo is None else memo
             if key not in known:
                 # A pipeline caches every step but its last.
@@ -168,8 +192,9 @@ def fit_background(
         scorer = clone(model)
         return scorer, scorer._fit_background(X, y)
     if isinstance(model, Pipeline):
-        steps, X = fit_steps(model.steps[:-1], X, y, model.memory, memo)
-        name, last = model.steps[-1]
+        end = _last_step(model)
+        name, last = model.steps[end]
+        steps, X = fit_steps(model.steps[:end], X, y, model.memory, memo)
         last, embedded = fit_background(last, X, y, memo)
         return Pipeline([*steps, (name, last)], memory=model.memory), embedded
     if not hasattr(model, "refit"):

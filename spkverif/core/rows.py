@@ -68,7 +68,7 @@ def detached(bundle: Bundle) -> Bundle:
         return tuple(map(detached, bundle))
     if isinstance(bundle, Statistics):
         return Statistics(bundle.counts.copy(), np.array(bundle.sums), bundle.ubm)
-    if isinstance(bundle, np.ndarray | Vectors) and bundle.dtype.kind == "f":
+    if isinstance(bundle, np.ndarray | Vectors) and bundle.dtype.kind in "fiu":
         return np.array(bundle)
     if isinstance(bundle, Features) or (
         isinstance(bundle, list) and isinstance(bundle[0], np.ndarray)

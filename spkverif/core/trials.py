@@ -80,8 +80,9 @@ def warn_without_sessions(X: Any) -> None:
         warnings.warn(
             f"{unlabelled.sum()} of {len(unlabelled)} recordings have no session label, so target "
             "trials may pair recordings of one session, and the result is optimistic. "
-            "Add a 'session' column to the corpus.",
-            stacklevel=4,
+            "Add a 'session' column to the corpus. Steps from other libraries, such as PCA, pass "
+            "it on only inside a wrapper.",
+            stacklevel=5,
         )
 
 

@@ -92,9 +92,8 @@ class ByCondition(Composite):
             for key in self.params or ()
             if not any(key_matches(key, self.columns_, known) for known in self._known)
         ]
-        if unused and named_columns(self.by) == (
-            [self.by] if isinstance(self.by, str) else list(self.by)
-        ):
+        # Settings for an optional column may well go unused.
+        if unused and columns_in_use(self.by, None) == named_columns(self.by):
             warnings.warn(
                 f"params of ByCondition has settings for {some(unused)}, but the training corpus "
                 f"has only {some(self._known)}.",
@@ -111,7 +110,7 @@ class ByCondition(Composite):
                 if not condition:
                     raise
                 raise ValueError(f"For {describe(self.columns_, condition)}: {error}") from error
-        return X
+        return self._embed(X)
 
     def _members(self) -> list[Any]:
         return self._models

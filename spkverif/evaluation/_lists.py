@@ -1,14 +1,14 @@
 """Joining a given trial list to a corpus, by id."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse.csgraph
+from pandas.api.types import is_list_like
 
 from ..core.speakers import Groups
 from ..core.validation import some
@@ -21,41 +21,61 @@ _TARGET_WORDS = {
 }
 
 
-def _index(names: Any) -> dict[str, int]:
-    """Map each name in an iterable of (name, row) to its one row."""
-    rows: dict[str, int] = {}
-    for name, row in names:
-        rows[name] = row if rows.get(name, row) == row else _AMBIGUOUS
-    return rows
+def recording_ids(table: pd.DataFrame) -> Any:
+    """Return a distinct name for each row: its id, else its path, index label or position."""
+    for column in ("id", "path"):
+        names = table.get(column)
+        is_named = names is not None and not names.map(is_list_like).astype(bool).any()
+        if is_named and names.notna().all() and names.is_unique:
+            return names.array
+    is_flat = table.index.is_unique and table.index.nlevels == 1
+    return table.index.array if is_flat else np.arange(len(table))
 
 
-def _path_names(table: pd.DataFrame) -> Any:
+def _path_names(table: pd.DataFrame) -> Iterator[tuple[str, int]]:
     """Yield what a list may call each file: any tail of its path, with or without extension."""
     sides = table["side"] if "side" in table else [None] * len(table)
     for row, (path, side) in enumerate(zip(table.get("path", ()), sides, strict=False)):
         if isinstance(path, str | os.PathLike):
-            parts = PurePath(path).parts
-            for tail in (PurePath(*parts[first:]).as_posix() for first in range(len(parts))):
-                for name in (tail, os.path.splitext(tail)[0], os.fspath(path)):
+            yield os.fspath(path), row
+            whole = os.fspath(path).replace(os.sep, "/")
+            names = [whole, os.path.splitext(whole)[0]]
+            for name in names + [f"{n}:{side.lower()}" for n in names if isinstance(side, str)]:
+                while name:
                     yield name, row
-                    if isinstance(side, str):
-                        yield f"{name}:{side.lower()}", row
+                    name = name.partition("/")[2]
+
+
+def _index(table: pd.DataFrame, named: Iterable[tuple[str, int]], wanted: set[str]) -> dict:
+    """Map the wanted names to rows. Rows that list the same audio twice count as one."""
+    audio = table.filter(["path", "side", "start", "end"])
+    rows: dict[str, int] = {}
+    cells = None
+    for name, row in named:
+        if name in wanted and (first := rows.setdefault(name, row)) not in (row, _AMBIGUOUS):
+            cells = audio.to_numpy(object, na_value=None).tolist() if cells is None else cells
+            is_file = "path" in audio and isinstance(cells[row][0], str | os.PathLike)
+            if not (is_file and cells[row] == cells[first]):
+                rows[name] = _AMBIGUOUS
+    return rows
 
 
 def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
     """Return the corpus row of each name, by the ``id`` column or else by path."""
     names = [str(name) for name in wanted]
-    ids = table["id"].astype(str) if "id" in table else ()
-    known = _index(zip(ids, range(len(table)), strict=False))
-    if not known.keys() >= set(names):
-        known = _index(_path_names(table)) | known
+    # Row numbers name recordings only where nothing else does.
+    column = table["id"] if "id" in table else table.get("path", recording_ids(table))
+    ids = [str(name) if not is_list_like(name) else "" for name in column]
+    known = _index(table, zip(ids, range(len(ids)), strict=True), set(names))
+    if others := set(names) - known.keys():
+        known |= _index(table, _path_names(table), others)
     rows = np.array([known.get(name, -1) for name in names], np.int64)
     for code, fault in ((-1, "are not in the corpus"), (_AMBIGUOUS, "fit several corpus rows")):
         if (rows == code).any():
             raise ValueError(
                 f"{np.sum(rows == code):,} of the {len(rows):,} {role} {fault}: "
                 f"{some(np.array(names)[rows == code])}. They are matched to its 'id' column, or "
-                f"to the end of its paths; it has {some(list(known)[:3]) or 'neither'}."
+                f"to the end of its paths; it has {some(ids, 3)}."
             )
     return rows
 
@@ -63,14 +83,19 @@ def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
 def _recordings_by_model(enrollment: Any) -> dict[str, list[Any]]:
     if isinstance(enrollment, str | os.PathLike):
         enrollment = read_enrollment(enrollment)
-    if isinstance(enrollment, pd.DataFrame) and "model" in enrollment and enrollment.shape[1] > 1:
-        column = "id" if "id" in enrollment else enrollment.columns.drop("model")[0]
-        enrollment = enrollment.groupby("model")[column].agg(list).to_dict()
+    if isinstance(enrollment, pd.DataFrame) and "model" in enrollment:
+        others = enrollment.columns.drop("model")
+        columns = [c for c in ("id", "path") if c in others] or (others if len(others) == 1 else [])
+        if len(columns):
+            enrollment = enrollment.groupby("model", observed=True)[columns[0]].apply(list)
+            enrollment = enrollment.to_dict()
     if not isinstance(enrollment, Mapping):
-        raise TypeError("enrollment must map each model id to a list of its recordings' ids.")
+        raise TypeError(
+            "enrollment must map each model id to a list of its recordings' ids, or be a table "
+            "with the columns 'model' and 'id'."
+        )
     return {
-        str(model): [ids] if isinstance(ids, str | os.PathLike) else list(ids)
-        for model, ids in enrollment.items()
+        str(model): list(ids) if is_list_like(ids) else [ids] for model, ids in enrollment.items()
     }
 
 
@@ -111,14 +136,14 @@ class TrialList:
             pd.factorize(table[column], use_na_sentinel=False) for column in ("model", "test")
         )
         model_ids = np.asarray(model_ids).astype(str)
-        recordings = {name: [name] for name in model_ids.tolist()}
+        recordings = [[name] for name in model_ids.tolist()]
         if enrollment is not None:
             given = _recordings_by_model(enrollment)
-            if missing := [name for name in recordings if not given.get(name)]:
+            if missing := [name for name in model_ids.tolist() if not given.get(name)]:
                 raise ValueError(f"enrollment has no recordings for the models {some(missing)}.")
-            recordings = {name: given[name] for name in recordings}
-        flat = [name for names in recordings.values() for name in names]
-        ends = np.cumsum([len(names) for names in recordings.values()])
+            recordings = [given[name] for name in model_ids.tolist()]
+        flat = [name for names in recordings for name in names]
+        ends = np.cumsum([len(names) for names in recordings])
         enrolled = np.split(find_rows(corpus, flat, "enrolment recordings"), ends[:-1])
         return cls(table, model, find_rows(corpus, test_ids, "tests")[test], enrolled, model_ids)
 
@@ -131,6 +156,15 @@ class TrialList:
         """Group the concatenated `enrolled` rows; `names` are the corpus's speakers, if known."""
         index = np.repeat(np.arange(len(self.enrolled)), [len(rows) for rows in self.enrolled])
         return Groups(index, self.model_ids if names is None else names[self.first_rows])
+
+    def check_one_speaker_each(self, names: np.ndarray) -> None:
+        """Refuse a model whose recordings are of several of the corpus's speakers."""
+        for model, rows in zip(self.model_ids.tolist(), self.enrolled, strict=True):
+            if len(speakers := set(names[rows].tolist())) > 1:
+                raise ValueError(
+                    f"Model {model!r} has recordings of the speakers {some(sorted(speakers))}, so "
+                    "its targets are unclear. Correct enrollment, or add a 'target' column."
+                )
 
     def inferred_speakers(self, n_rows: int) -> np.ndarray:
         """Number the corpus rows so that those linked by target trials share a number."""

@@ -1,6 +1,8 @@
 """Measuring a fitted model on the trials of a corpus."""
 
+import os
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 
 from ..core.containers import table_of, take
 from ..core.metrics import SRE2006, CostLike, as_cost, eer, min_dcf
-from ..core.models import embed, fitted_scorer_of, speakers_seen
+from ..core.models import embed, fitted_parts, fitted_scorer_of, speakers_seen
 from ..core.parallel import serial_blas
 from ..core.rows import take_rows
 from ..core.speakers import Groups, speakers_of
@@ -21,16 +23,20 @@ from ..core.trials import (
     warn_without_sessions,
 )
 from ..core.validation import some
-from ._lists import TrialList
+from ._lists import TrialList, recording_ids
 from .result import Result
 
 
-def _warn_if_met(model: Any, names: np.ndarray, attribute: str, what: str) -> None:
-    if met := sorted(speakers_seen(model, attribute) & set(names.tolist())):
-        warnings.warn(
-            f"{what} on {len(met)} of these speakers ({some(met)}), so the result is optimistic.",
-            stacklevel=5,
-        )
+def _warn_if_met(model: Any, names: np.ndarray, stacklevel: int) -> None:
+    parts = fitted_parts(model)
+    tuned = {name for part in parts for name in getattr(part, "tuned_speakers_", ())}
+    for what, seen in (("model was trained", speakers_seen(model)), ("thresholds were set", tuned)):
+        if met := sorted(seen & set(names.tolist())):
+            warnings.warn(
+                f"The {what} on {len(met)} of these speakers ({some(met)}), so the result is "
+                "optimistic.",
+                stacklevel=stacklevel,
+            )
 
 
 def _score_by_rule(
@@ -42,7 +48,7 @@ def _score_by_rule(
     pairs = pairs[pairs.allowed]
     check_both_kinds(pairs.target)
     warn_without_sessions(X)
-    _warn_if_met(model, names, "tuned_speakers_", "The thresholds were set")
+    _warn_if_met(model, names, stacklevel=5)
     embedded = embed(model, X)
     speakers = scorer._enroll(embedded, Groups.one_each(names))
     return pairs, scorer._score_pairs(embedded, speakers, pairs.test, pairs.model)
@@ -60,17 +66,6 @@ def _score_list(model: Any, X: Any, trials: TrialList, names: np.ndarray | None)
         return embed(model, take(X, rows))
 
     return scorer._score_pairs(embedded_tests, speakers, trials.test, trials.model)
-
-
-def _recording_ids(table: pd.DataFrame) -> pd.Series:
-    for column in ("id", "path"):
-        if (
-            column in table
-            and pd.api.types.is_string_dtype(table[column])
-            and table[column].is_unique
-        ):
-            return table[column]
-    return pd.Series(np.arange(len(table)))
 
 
 @serial_blas()
@@ -108,13 +103,17 @@ def evaluate(
     -------
     Result
     """
+    if isinstance(corpus, str | os.PathLike):
+        raise TypeError(f"evaluate takes recordings: pass read_corpus({os.fspath(corpus)!r}).")
+    if not isinstance(max_trials, Real) or not 1 <= float(max_trials) < np.inf:
+        raise ValueError(f"max_trials must be a positive number, not {max_trials!r}.")
     cost, table = as_cost(cost), table_of(corpus)
-    table = pd.DataFrame(index=range(len(corpus))) if table is None else table
+    table = pd.DataFrame(index=range(len(corpus))) if table is None else table.copy(deep=False)
     if trials is None:
         if enrollment is not None:
             raise ValueError("enrollment belongs to a trial list: pass trials too.")
-        labels, ids = speakers_of("evaluate", corpus, y), _recording_ids(table).array
-        pairs, scores = _score_by_rule(model, corpus, labels, max_trials)
+        labels, ids = speakers_of("evaluate", corpus, y), recording_ids(table)
+        pairs, scores = _score_by_rule(model, corpus, labels, int(max_trials))
         scored = pd.DataFrame(
             {
                 "model": ids[pairs.model],
@@ -127,18 +126,19 @@ def evaluate(
 
     given = TrialList.join(trials, enrollment, table)
     scored, rows = given.table, (given.first_rows[given.model], given.test)
-    names = None
+    names, in_use = None, given.model_ids
     if y is not None or ("speaker" in table and table["speaker"].notna().all()):
         names = speakers_of("evaluate", corpus, y).astype(str)
         in_use = names[np.union1d(given.first_rows, np.flatnonzero(np.bincount(given.test)))]
-        _warn_if_met(model, in_use, "training_speakers_", "The model was trained")
         if "target" not in scored:
             numbers = pd.factorize(names)[0]
+            given.check_one_speaker_each(names)
             scored = scored.assign(target=numbers[rows[0]] == numbers[rows[1]])
     if "target" in scored and scored["target"].nunique() < 2:
         raise ValueError(
             "The trial list needs both target and non-target trials, but has one kind."
         )
+    _warn_if_met(model, in_use, stacklevel=4)
     scored = scored.assign(score=_score_list(model, corpus, given, names))
     speakers = given.inferred_speakers(len(table)) if names is None else names
     return Result(scored, cost, table, speakers, rows)

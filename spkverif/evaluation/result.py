@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core import metrics
+from ..core.conditions import column_values
 from ..core.metrics import Cost, Roc
 from ..core.parallel import thread_map
 from .plots import DetDisplay
@@ -127,9 +128,9 @@ class Result:
                 f"{name!r} is a column of neither the trials, {list(self.trials)}, nor the corpus, "
                 f"{list(self._corpus)}."
             )
-        return (
-            self._corpus[column].iloc[self._rows[of_test]].set_axis(self.trials.index).rename(name)
-        )
+        is_spelt = column in ("gender", "channel")
+        values = column_values(self._corpus, column) if is_spelt else self._corpus[column].array
+        return pd.Series(values[self._rows[of_test]], self.trials.index, name=name)
 
     def by(self, column: str | list[str]) -> pd.DataFrame:
         """Break the figures down, one row per value; NaN where one kind of trial is lacking.
@@ -154,7 +155,8 @@ class Result:
         scored = pd.DataFrame(
             dict(zip(("target", "score"), self._scored, strict=True)), self.trials.index
         )
-        table = scored.groupby([self._column(name) for name in names], dropna=False).apply(figures)
+        keys = [self._column(name) for name in names]
+        table = scored.groupby(keys, dropna=False, observed=True).apply(figures)
         return table.astype({"n_target": int, "n_nontarget": int})
 
     def plot(self, ax: Any = None, name: str | None = None) -> DetDisplay:

@@ -1,6 +1,6 @@
 """Reading and writing audio, lists, features and models."""
 
-from ._labels import normalize_gender
+from ..core.conditions import normalize_gender
 from .audio import read_audio
 from .check import check_corpus
 from .corpus import read_corpus

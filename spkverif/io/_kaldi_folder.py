@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..core.conditions import GENDERS
 from ..core.validation import some
-from ._labels import GENDERS
 from ._tables import lines_of, read_text, reading
 
 _SPH2PIPE = re.compile(

@@ -1,29 +1,15 @@
-"""The spellings of genders, sides and NIST recording ids."""
+"""The cells of genders, sides and NIST recording ids."""
 
 import os
 import re
-from typing import Any
 
 import pandas as pd
 
+from ..core.conditions import GENDERS
 from ._tables import parse_choice
 from .audio import AUDIO_SUFFIXES
 
-GENDERS: dict[str, str | None] = {
-    **dict.fromkeys(("m", "male", "man", "masculine", "male_masculine"), "m"),
-    **dict.fromkeys(("f", "female", "woman", "feminine", "female_feminine"), "f"),
-    **dict.fromkeys(("x", "other", "nonbinary", "non-binary"), "x"),
-    **dict.fromkeys(("", "u", "unknown", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")),
-}
 _SIDES = {"a": "A", "b": "B", "left": "A", "right": "B", "": None}
-
-
-def normalize_gender(label: Any) -> Any:
-    """Return "m" or "f" for the usual spellings, and None for a missing or unknown gender.
-
-    "other" and "non-binary" give "x". Any other label is returned as it is.
-    """
-    return None if pd.isna(label) else GENDERS.get(str(label).strip().lower(), label)
 
 
 def parse_genders(cells: pd.Series) -> pd.Series:

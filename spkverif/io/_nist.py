@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..core.conditions import normalize_gender
 from ._folders import audio_files
-from ._labels import nist_id, normalize_gender, split_side
+from ._labels import nist_id, split_side
 from ._tables import lines_of
 
 

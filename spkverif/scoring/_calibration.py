@@ -67,7 +67,14 @@ class Calibration:
         if is_ratio and fusion.coef_.any():
             weights[members], offset = fusion.coef_, fusion.intercept_
         else:  # nothing to go by: keep the members' ranking, at equal weights
-            weights[members] = 1 / (len(members) * chosen.std(axis=0))
+            if is_ratio:
+                warnings.warn(
+                    "Held-out target trials score no higher than the others, so the scores are "
+                    "not likelihood ratios. Check the speaker labels and the model.",
+                    stacklevel=2,
+                )
+            deviations = chosen.std(axis=0)
+            weights[members] = 1 / (len(members) * np.where(deviations > 0, deviations, 1))
             offset, is_ratio = -weights[members] @ chosen.mean(axis=0), False
         fused = scores @ weights + offset
         tails = Tail.of(fused[~pairs.target & trials]), Tail.of(fused[~pairs.target])

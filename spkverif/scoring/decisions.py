@@ -13,6 +13,7 @@ from ..core.models import (
     fitted_scorer_of,
     frozen_steps,
     relearnt,
+    speakers_seen,
     split,
     twin,
 )
@@ -32,10 +33,7 @@ def _check_enclosed(model: Any, call: str) -> None:
         for part in (step, *step.get_params().values()):
             if not hasattr(part, "__sklearn_tags__") or not get_tags(part).target_tags.required:
                 continue
-            seen = getattr(part, "training_speakers_", getattr(part, "classes_", []))
-            is_independent = not np.isin(
-                np.asarray(seen).astype(str), scorer.training_speakers_
-            ).any()
+            is_independent = speakers_seen(part).isdisjoint(scorer.training_speakers_)
             if not (is_independent and any(step is other for other in frozen)):
                 raise ValueError(
                     f"{call} refuses this pipeline: {type(part).__name__} learns from speaker "

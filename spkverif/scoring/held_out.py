@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import is_list_like
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -74,6 +75,11 @@ class HeldOutScorer(Composite):
             yield np.arange(len(y)), usable
             return
         cv = SpeakerKFold(int(self.cv)) if isinstance(self.cv, Integral) else self.cv
+        if not is_list_like(cv) and not hasattr(cv, "get_n_splits"):
+            raise ValueError(
+                f"cv of {type(self).__name__} must be an integer or a splitter, not {cv!r}. To "
+                "keep a fitted model as it is, wrap it in FrozenEstimator."
+            )
         for train, test in cv.split(X, y, names) if hasattr(cv, "split") else cv:
             if np.isin(names[test], names[train]).any():
                 raise ValueError(
@@ -98,6 +104,7 @@ class HeldOutScorer(Composite):
                     folds.append(score_fold(models, _take_each(inputs, test), X, names, test))
                 advance()
         self._learn_from(X, names, folds)
+        self.tuned_speakers_ = names[:0]  # those given to `refit_thresholds`
         fitted = _fit_each(tails, inputs, y)
         self.estimators_ = [
             Pipeline(head + model.steps, memory=model.memory) if head else model
