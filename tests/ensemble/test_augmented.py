@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+import spkverif as sv
+from spkverif.core.speakers import COPY_OF
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(too little data|no session label)")
+
+
+def augmented(*back_end, **options):
+    model = make_pipeline(sv.FrontEnd(sv.MFCC(6)), sv.GMMUBM(4), sv.MAPAdapter(), *back_end)
+    return sv.Augmented(model, **{"n_channels": 1, "speeds": (0.9,), "max_sources": None} | options)
+
+
+@pytest.fixture(scope="module")
+def singles(voices):
+    """One recording each of eight speakers."""
+    return voices[:24:3]
+
+
+def test_channels_are_new_sessions_and_speeds_new_speakers(singles):
+    before = singles.copy()
+    corpus, y = augmented(sv.CosineScorer()).expand(singles, singles["speaker"])
+    assert singles.equals(before)
+    assert len(corpus) == 32 and len(set(y)) == 16 and list(y[:8]) == list(singles["speaker"])
+    assert (corpus.groupby(y)["session"].nunique() == 2).all()
+    assert list(corpus[COPY_OF][8:]) == list(singles["speaker"]) * 3
+
+
+def test_copies_are_reproducible_and_follow_the_seed(singles):
+    def scores(seed):
+        model = augmented(sv.NAPTransform(2), sv.CosineScorer(), random_state=seed)
+        return model.fit(singles, singles["speaker"]).transform(singles)
+
+    np.testing.assert_array_equal(scores(0), scores(0))
+    assert np.abs(scores(0) - scores(1)).max() > 0.01
+
+
+def test_copies_stay_in_their_sources_fold(singles):
+    corpus, y = augmented(sv.CosineScorer()).expand(singles, singles["speaker"])
+    for train, test in sv.SpeakerKFold(4).split(corpus, y):
+        assert len(test) == 2 and test.max() < 8 and len(train) == 24
+        assert set(corpus["path"][train]).isdisjoint(corpus["path"][test])
+
+
+def test_copies_are_never_in_trials_or_classes(voices, monkeypatch):
+    learn, seen = sv.Calibrated._learn, []
+
+    def watched(self, X, names, pairs, scores):
+        seen.append(np.union1d(pairs.model, pairs.test))
+        learn(self, X, names, pairs, scores)
+
+    monkeypatch.setattr(sv.Calibrated, "_learn", watched)
+    y = np.repeat(np.arange(8), 3)
+    model = augmented(sv.Calibrated(sv.CosineScorer(), 2), max_sources=8).fit(voices[:24], y)
+    assert list(seen[0]) == list(range(24))
+    assert list(model.classes_) == list(model.estimator_.classes_) == list(range(8))
+    own, other = (sv.verify(model, voices[:24], c, false_alarm=0.1) for c in (y, (y + 2) % 8))
+    assert own.mean() > 2 * other.mean()
+    assert len(sv.evaluate(model, voices[24:]).trials) == 2 * 6 * 5
+
+
+@pytest.mark.parametrize("scorer", [sv.SupervectorSVM(), sv.SNorm(sv.CosineScorer(center=False))])
+@pytest.mark.parametrize("labels", [list("abcdefgh"), list(range(8))])
+def test_copies_are_not_their_own_speakers_impostors_or_cohort(singles, voices, scorer, labels):
+    model = augmented(scorer).fit(singles, labels)
+    corpus, y = model.expand(singles, labels)
+    steps, others = model.estimator_[:-1], (corpus["path"] != singles["path"].iloc[0]).to_numpy()
+    without = clone(scorer).fit(np.asarray(steps.transform(corpus[others])), y[others])
+    without = sv.enroll(without, steps.transform(singles[:1]), ["stranger"])
+    expected = without.transform(steps.transform(voices[24:]))
+    for enrolled in (model, sv.enroll(model, singles[:1], labels[:1])):
+        np.testing.assert_allclose(enrolled.transform(voices[24:])[:, :1], expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{"speeds": (1,)}, {"speeds": 0.9}, {"n_channels": -1}])
+def test_bad_parameters(singles, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        augmented(sv.CosineScorer(), **options).fit(singles, singles["speaker"])
