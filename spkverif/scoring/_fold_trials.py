@@ -91,7 +91,7 @@ class SizeCorrection:
     """Maps scores of speakers with several recordings onto the scale of those with one.
 
     It lines up the middle and the upper tail of the non-target scores, so that one threshold
-    gives one false-alarm rate. Sizes in between are interpolated, and larger ones held.
+    gives one false-alarm rate. Sizes in between are interpolated, and larger ones extrapolated.
     """
 
     sizes: np.ndarray  # (n_sizes,), from 1
@@ -114,9 +114,8 @@ class SizeCorrection:
             (middle, tail), (aim_middle, aim_tail) = (
                 np.quantile(scores, levels, axis=0) for scores in (together, alone)
             )
-            scale = np.divide(
-                aim_tail - aim_middle, tail - middle, out=np.ones(n_members), where=tail > middle
-            )
+            vary = (tail > middle) & (aim_tail > aim_middle)
+            scale = np.divide(aim_tail - aim_middle, tail - middle, np.ones(n_members), where=vary)
             sizes.append(size)
             scales.append(scale)
             shifts.append(aim_middle - scale * middle)
@@ -124,8 +123,10 @@ class SizeCorrection:
 
     def apply(self, member: int, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Correct one member's scores (n_tests, n_speakers) for the speakers' sizes."""
-        scale, shift = (
-            np.interp(-1 / sizes, -1 / self.sizes, known[:, member])
-            for known in (self.scales, self.shifts)
+        # Lines in 1 / size; the one from the first size through the last goes on to 1 / size = 0.
+        nodes, onward = np.r_[-1 / self.sizes, 0], 1 + 1 / max(1, self.sizes[-1] - 1)
+        log_scale, shift = (
+            np.interp(-1 / sizes, nodes, np.r_[known, onward * known[-1]])
+            for known in (np.log(self.scales[:, member]), self.shifts[:, member])
         )
-        return scores * scale + shift
+        return scores * np.exp(log_scale) + shift

@@ -46,8 +46,7 @@ def test_verify_keeps_its_false_alarm_rate(calibrated, embeddings, n_recordings)
     is_test = known.table["session"] == "0"
     model = sv.enroll(calibrated, known[~is_test], known.table["speaker"][~is_test])
     claims = model.classes_[np.arange(len(others)) % 100]  # of the impostor's own gender
-    least = 0.005 if n_recordings <= 4 else 0.002  # the training speakers had four recordings
-    assert least < sv.verify(model, others, claims, false_alarm=0.01).mean() < 0.02
+    assert 0.005 < sv.verify(model, others, claims, false_alarm=0.01).mean() < 0.02
     assert sv.verify(model, known[is_test], model.classes_, false_alarm=0.01).mean() > 0.5
 
 
