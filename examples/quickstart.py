@@ -8,6 +8,7 @@ from _script import run
 import spkverif as sv
 
 MIN_SPEAKERS = 4
+SPEAKERS_FOR_INTERVALS = 10
 
 
 def read_labelled(source: str) -> pd.DataFrame:
@@ -60,11 +61,15 @@ def main() -> None:
     is_first = ~held_out.speaker.duplicated()
     enrolled = sv.enroll(model, held_out[is_first], held_out.speaker[is_first])
     print(f"Enrolled {len(enrolled.classes_)} other speakers, from one recording each.")
-    test = held_out[~is_first].tail(1)
-    print(f"A recording of {test.speaker.item()} is closest to {enrolled.predict(test)[0]}.")
+    others = held_out[~is_first]
+    n_right = (enrolled.predict(others) == others.speaker).sum()
+    print(f"{n_right} of their other {len(others)} recordings are closest to the right speaker.")
 
-    print(sv.evaluate(model, held_out))
-    print("In brackets: 95% intervals over speakers.")
+    result = sv.evaluate(model, held_out)
+    if len(enrolled.classes_) < SPEAKERS_FOR_INTERVALS:
+        print(f"EER {result.eer:.2%}, minDCF {result.min_dcf:.3f}: rough, with so few speakers.")
+    else:
+        print(f"{result}\nIn brackets: 95% intervals over speakers.")
 
 
 if __name__ == "__main__":
