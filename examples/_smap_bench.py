@@ -18,14 +18,13 @@ class Bench:
     parts: list[tuple[sv.Statistics, sv.Statistics]]
 
     @classmethod
-    def train(
-        cls, background: sv.Features, held_out: sv.Features, n_components: int, pooled: bool = False
-    ) -> "Bench":
+    def train(cls, features: list[sv.Features], n_components: int, pooled: bool = False) -> "Bench":
         """With `pooled`, one UBM serves both genders. Impostors are always of one gender."""
+        background, held_out = features
         shared = sv.GMMUBM(n_components).fit(background) if pooled else None
         parts = []
         for gender in sorted(set(held_out.table.gender)):
-            own, test = (X[(X.table.gender == gender).to_numpy()] for X in (background, held_out))
+            own, test = (X[(X.table.gender == gender).to_numpy()] for X in features)
             ubm = shared or sv.GMMUBM(n_components).fit(own)
             parts.append((ubm.transform(own), ubm.transform(test)))
         return cls(parts)

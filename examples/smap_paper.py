@@ -27,8 +27,9 @@ N_SHUFFLES = 9999
 
 def system(tree: Tree | None, *steps: Any, relevance: float = 1, inner: Any = None) -> Pipeline:
     """SMAP with `tree`, or MAP with None; then any `steps` and the SVMs."""
-    smap = partial(sv.SMAPAdapter, tree, inner_relevance_factor=inner)
-    adapter = (sv.MAPAdapter if tree is None else smap)(relevance)
+    adapter: Any = sv.MAPAdapter(relevance)
+    if tree is not None:
+        adapter = sv.SMAPAdapter(tree, relevance, inner_relevance_factor=inner)
     return make_pipeline(adapter, *steps, sv.SupervectorSVM(train_on="impostor?"))
 
 
@@ -58,12 +59,12 @@ def baseline(report: Report, corpora: list[pd.DataFrame], sizes: list[int]) -> B
         name: str, own: sv.Result, plp: Any, deltas: int, size: int, map_: Any
     ) -> None:
         report.add(name, "PLP, a UBM per gender", own)
-        report.add(name, "MFCC", Bench.train(*features(sv.MFCC, deltas), size).run(map_), own)
-        report.add(name, "one UBM", Bench.train(*plp, size, pooled=True).run(map_), own)
+        report.add(name, "MFCC", Bench.train(features(sv.MFCC, deltas), size).run(map_), own)
+        report.add(name, "one UBM", Bench.train(plp, size, pooled=True).run(map_), own)
 
     plp, first_map, results = features(sv.PLP, 2), system(None, relevance=10), {}
     for size in sizes:
-        bench = Bench.train(*plp, size)
+        bench = Bench.train(plp, size)
         results[size] = bench.run(first_map)
         report.add("Gaussians", size, results[size], results[sizes[0]])
     by_factor = {r: bench.run(system(None, relevance=r)) for r in (32, 10, 4, 1, 0.25)}
@@ -72,7 +73,7 @@ def baseline(report: Report, corpora: list[pd.DataFrame], sizes: list[int]) -> B
     alternatives("First settings", results[sizes[0]], plp, 2, sizes[0], first_map)
 
     plp = features(sv.PLP, 1)
-    bench = Bench.train(*plp, sizes[-1])
+    bench = Bench.train(plp, sizes[-1])
     final = bench.run(system(None))
     alternatives("Final settings", final, plp, 1, sizes[-1], system(None))
     report.add("Final settings", "with delta-deltas", by_factor[1], final)
@@ -221,7 +222,7 @@ def node_axes(statistics: sv.Statistics) -> np.ndarray:
 def why(report: Report, bench: Bench, single: dict) -> None:
     """Test whether SMAP loses by giving a few directions too much weight."""
     backgrounds = [own for own, _ in bench.parts]
-    axes = [node_axes(own) for own in backgrounds]
+    axes: list[np.ndarray] = [node_axes(own) for own in backgrounds]
     random = np.random.default_rng(0)
     scrambled = [a * random.choice(np.float32([-1, 1]), a.shape[1]) for a in axes]
 
@@ -291,8 +292,8 @@ def draw(report: Report, folder: Path) -> None:
             1, len(panels), figsize=(9, 3.6), layout="constrained", **options
         )
         for ax, (prefix, xlabel) in zip(axes, panels.items(), strict=True):
-            names = dict.fromkeys(row["experiment"] for row in report.rows)
-            names = [name for name in names if name.partition(": ")[0] == prefix]
+            experiments = dict.fromkeys(row["experiment"] for row in report.rows)
+            names = [name for name in experiments if name.partition(": ")[0] == prefix]
             line = "" if prefix in ("Trees", "Votes") else "-"
             for place, name in enumerate(names):
                 offset = 0.08 * (place - (len(names) - 1) / 2)
@@ -356,7 +357,7 @@ def main() -> None:
         for number, trees in TREE_GROUPS.items()
     }
     trees = groups[1] + groups[2]
-    single = {None: bench.run(system(None))}
+    single: dict[Tree | None, sv.Result] = {None: bench.run(system(None))}
     for tree in [(), *trees]:
         single[tree] = report.add("Trees", label(tree), bench.run(system(tree)), single[None])
     best_tree_by_speaker(bench, {tree: single[tree] for tree in trees})
