@@ -222,9 +222,9 @@ def node_axes(statistics: sv.Statistics) -> np.ndarray:
 def why(report: Report, bench: Bench, single: dict) -> None:
     """Test whether SMAP loses by giving a few directions too much weight."""
     backgrounds = [own for own, _ in bench.parts]
-    axes: list[np.ndarray] = [node_axes(own) for own in backgrounds]
+    axes = [node_axes(own) for own in backgrounds]
     random = np.random.default_rng(0)
-    scrambled = [a * random.choice(np.float32([-1, 1]), a.shape[1]) for a in axes]
+    scrambled = [a * random.choice(np.array([-1, 1], np.float32), a.shape[1]) for a in axes]
 
     def fit(tree: Tree | None, directions: list[np.ndarray], shares: Any) -> list[Pipeline]:
         parts = zip(backgrounds, directions, shares, strict=True)
