@@ -51,6 +51,7 @@ def _svm(**settings: Any) -> SupervectorSVM:
 
 
 def _stream(front_end: FrontEnd, n_components: int) -> Pipeline:
+    """One view of the voice: from recordings to S-normalised cosines of supervectors."""
     return make_pipeline(
         front_end.set_params(max_sample_rate=16000),
         _ubm(n_components).set_params(tol=0.02),
@@ -62,19 +63,31 @@ def _stream(front_end: FrontEnd, n_components: int) -> Pipeline:
 
 
 def default(n_components: int = 128) -> Augmented:
-    """The most accurate recipe, for those who will not tune. Scores are likelihood ratios."""
-    lenient = EnergyVAD(dynamic_range=60, noise_margin=0)
+    """The most accurate recipe, for those who will not tune. Scores are likelihood ratios.
+
+    It fuses five streams of cepstra, each with its own small UBM, and learns what varies between
+    sessions from simulated copies as well as from real repeats. With too little data to
+    calibrate, it warns and does what it can; see ``strict`` in `Calibrated`.
+
+    Parameters
+    ----------
+    n_components : int, default=128
+        Gaussians per stream.
+    """
+
+    def lenient(decibels: float) -> EnergyVAD:
+        return EnergyVAD(decibels, noise_margin=0)  # weak consonants and breaths tell voices apart
+
+    harmonics = MFCC(24, low_freq=50, high_freq=1000, n_filters=32, frame_length=0.05)
     front_ends = {
-        "plain": FrontEnd(MFCC(19), lenient, normalize=CMN()),
-        "brief": FrontEnd(MFCC(19, frame_length=0.016, n_fft=256), lenient, normalize=CMN()),
-        "high": FrontEnd(MFCC(16, low_freq=1000, n_filters=22), lenient, normalize=CMN()),
-        "pitch": FrontEnd(
-            MFCC(24, low_freq=50, high_freq=1000, n_filters=32, frame_length=0.05), normalize=CMN()
-        ),
-        "raw": FrontEnd(PLP(19, low_freq=250, energy=False), normalize=None),
+        "dynamic": FrontEnd(MFCC(16, frame_length=0.02), lenient(50), deltas=2, normalize=CMN()),
+        "brief": FrontEnd(MFCC(19, frame_length=0.016, n_fft=256), lenient(60), normalize=CMN()),
+        "treble": FrontEnd(MFCC(16, low_freq=1000, n_filters=22), lenient(60), normalize=CMN()),
+        "pitch": FrontEnd(harmonics, normalize=CMN()),
+        "raw": FrontEnd(PLP(18, energy=False), lenient(60), normalize=None),
     }
     streams = [(name, _stream(front_end, n_components)) for name, front_end in front_ends.items()]
-    return Augmented(LinearFusion(streams, pooling=0.1, strict=False, train_on="calibration?"))
+    return Augmented(LinearFusion(streams, pooling=0.03, strict=False, train_on="calibration?"))
 
 
 def gmm_svm(n_components: int = 512) -> Pipeline:
@@ -125,7 +138,7 @@ def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
         return TNorm(scorer, max_cohort=300, train_on="cohort?")
 
     svm = t_norm(_svm(max_impostors=300))
-    systems = {
+    systems: dict[str, list[Any]] = {
         "GSV": [MAPAdapter(relevance_factor=16), NAPTransform(16, train_on="subspace?"), svm],
         "FSH": [jfa("supervector"), Fishervoice(train_on="subspace?"), t_norm(CosineScorer())],
         "JSV": [jfa("supervector"), svm],
@@ -191,13 +204,12 @@ def hkpolyu_member(name: str, n_components: int = 512, jsf_factors: str = "speak
 
 
 def ivector_plda(n_components: int = 256, n_factors: int = 100) -> Pipeline:
-    """i-vectors, PLDA and adaptive S-norm. Scores are likelihood ratios."""
+    """i-vectors of 60 features, and PLDA. Scores are likelihood ratios."""
     back_end = make_pipeline(
-        IVector(n_factors, train_on="subspace?"),
-        SNorm(PLDA(smoothing=0.5, train_on="subspace?"), train_on="cohort?"),
+        IVector(n_factors, train_on="subspace?"), PLDA(smoothing=0.5, train_on="subspace?")
     )
     return make_pipeline(
-        FrontEnd(MFCC(19), deltas=2, normalize=CMN()),
+        FrontEnd(MFCC(19), EnergyVAD(60, noise_margin=0), deltas=2, normalize=CMN()),
         _ubm(n_components),
         Calibrated(back_end, train_on="calibration?"),
     )

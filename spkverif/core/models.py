@@ -2,8 +2,8 @@
 
 import copy
 import pickle
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -18,6 +18,7 @@ from .scorer import Scorer
 
 #: Remembers what a step made of an input, so that members which start alike share the work.
 Memo = dict[tuple[int, Any], Any]
+Result = TypeVar("Result")
 
 
 def _parts(model: Any) -> list[Any]:
@@ -163,6 +164,24 @@ def _fingerprint(step: Any) -> Any:
         return joblib.hash(step)
     except (pickle.PicklingError, TypeError):  # it holds a lambda, say, so it equals only itself
         return id(step)
+
+
+def map_sharing(
+    function: Callable[[Any, Any, Memo], Result], models: list[Any], inputs: list[Any], fitted: bool
+) -> list[Result]:
+    """Call ``function(model, input, memo)``, with one memo for models that start alike.
+
+    Each memo is dropped before the next is filled, so one set of features is held at a time.
+    """
+    families: dict[Any, list[int]] = {}
+    for k, model in enumerate(models):
+        first = (_parts(model) or [model])[0]
+        families.setdefault(id(first) if fitted else _fingerprint(first), []).append(k)
+    results: dict[int, Result] = {}
+    for family in families.values():
+        memo: Memo = {}
+        results |= {k: function(models[k], inputs[k], memo) for k in family}
+    return [results[k] for k in range(len(models))]
 
 
 def fit_steps(

@@ -130,7 +130,7 @@ class SystemSelector(NamedMembers, RatioScorer):
                 own[:] = True
             members = given.get(condition) or self._best(pairs[own], scores[own])
             self._calibrations.append(
-                Calibration.learn(self._fusion(), pairs[own], scores[own], np.array(members))
+                Calibration.learn(self._fusion(), names, pairs[own], scores[own], np.array(members))
             )
             key = condition[0] if len(condition) == 1 else condition
             self.choices_[key] = [self.estimators[k][0] for k in members]

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +9,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from ..core.store import StoredArray, atomic_path
+from ..core.store import StoredArray, atomic_path, file_identity
 from .recordings import Recording
 
 # Raise this whenever the same audio and settings start to give other features.
 FEATURE_VERSION = 1
-# File times advance in ticks of up to this long, in nanoseconds, on the usual file systems.
-_CLOCK_TICK = 20_000_000
 
 
 def cached(
@@ -53,16 +50,6 @@ def _identity(source: str | tuple[np.ndarray, int]) -> tuple:
         digest = hashlib.sha256(np.ascontiguousarray(waveform).data).hexdigest()
         return digest, waveform.dtype.str, waveform.shape, rate
     return file_identity(source)
-
-
-def file_identity(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
-    """Give values that change whenever the file does."""
-    status = os.stat(path)
-    # A second write within one tick would leave the times as they are: let the tick pass.
-    if 0 <= (age := time.time_ns() - status.st_ctime_ns) < _CLOCK_TICK:
-        time.sleep((_CLOCK_TICK - age) / 1e9)
-        status = os.stat(path)
-    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _checksum(path: Path, n_bytes: int) -> bytes:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.store import file_identity
 from ..core.validation import check_number, some
 from ._audio import Audio
-from .cache import file_identity
 from .recordings import Recording
 from .vad import VAD
 

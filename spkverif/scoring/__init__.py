@@ -2,7 +2,7 @@
 
 from .calibrated import Calibrated
 from .cosine import CosineScorer
-from .decisions import compare, identify, refit_thresholds, verify
+from .decisions import compare, decision_thresholds, identify, refit_thresholds, verify
 from .gmm import GMMScorer
 from .jfa import JFAScorer
 from .normalization import SNorm, TNorm, ZNorm
@@ -20,6 +20,7 @@ __all__ = [
     "TNorm",
     "ZNorm",
     "compare",
+    "decision_thresholds",
     "identify",
     "refit_thresholds",
     "verify",

@@ -11,6 +11,17 @@ from ..core.trials import Pairs
 from .fusion import ScoreFusion
 
 _LEAST_ERRORS = 20  # a rate that rests on fewer false alarms is extrapolated, not read off
+_FLOOR_SLOPE = 0.02  # keeps the order of the scores below the floor
+
+
+def with_floor(ratios: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
+    """Allow for a share `doubt` of target trials that look like non-targets.
+
+    The likelihood ratio r becomes about ``(1 - doubt) r + doubt``: a new microphone or a put-on
+    voice can make a true speaker score as low as anyone, however rare that was in training.
+    """
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(ratios + np.log1p(-doubt), _FLOOR_SLOPE * ratios + np.log(doubt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +58,25 @@ class Tail:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """``weights @ scores + offset``, and the tails of that sum."""
+    """``with_floor(weights @ scores + offset, doubt)``, and the tails of the sum."""
 
     weights: np.ndarray  # (n_members,)
     offset: float
+    doubt: float
     is_ratio: bool  # False if there were no target trials to learn from
     impostors: Tail  # of the claimed speaker's gender
     strangers: Tail  # of any gender
 
     @classmethod
     def learn(
-        cls, fusion: ScoreFusion, pairs: Pairs, scores: np.ndarray, members: np.ndarray
+        cls,
+        fusion: ScoreFusion,
+        names: np.ndarray,
+        pairs: Pairs,
+        scores: np.ndarray,
+        members: np.ndarray,
     ) -> "Calibration":
-        """Fuse the columns `members` of `scores` (n_pairs, n_members)."""
+        """Fuse the columns `members` of `scores` (n_pairs, n_members); `names` are per row."""
         weights, trials = np.zeros(scores.shape[1]), pairs.allowed
         chosen, is_ratio = scores[trials][:, members], bool(pairs.target[trials].any())
         if is_ratio:
@@ -78,13 +95,15 @@ class Calibration:
             offset, is_ratio = -weights[members] @ chosen.mean(axis=0), False
         fused = scores @ weights + offset
         tails = Tail.of(fused[~pairs.target & trials]), Tail.of(fused[~pairs.target])
-        return cls(weights, float(offset), is_ratio, *tails)
+        # Laplace's rule: the chance that the next speaker is unlike all those who gave targets.
+        n_speakers = len(set(names[pairs.model[pairs.target & trials]]))
+        return cls(weights, float(offset), is_ratio / (n_speakers + 2), is_ratio, *tails)
 
     def threshold(self, question: Question) -> float:
         """The least fused score that accepts."""
         if question.false_alarm is not None:
             tail = self.strangers if question.call == "identify" else self.impostors
-            return tail.threshold(question.false_alarm)
+            return float(with_floor(np.array(tail.threshold(question.false_alarm)), self.doubt))
         if not self.is_ratio:
             raise ValueError(
                 f"{question.call} needs likelihood ratios, but this model had too little data to "

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..core.conditions import conditions_of
 from ..core.containers import take
-from ..core.models import Memo, embed, scorer_of
+from ..core.models import embed, map_sharing, scorer_of
 from ..core.rows import take_rows
 from ..core.speakers import Groups
 from ..core.trials import Pairs, all_pairs, codes
@@ -49,11 +49,11 @@ def score_fold(
     """Score the trials among `rows` of `X`. `inputs` are those rows as each model takes them."""
     X, names = take(X, rows), names[rows]
     pairs = all_pairs(X, names, _MAX_TRIALS_PER_FOLD)
-    memo: Memo = {}
-    members = []
-    for model, given in zip(models, inputs, strict=True):
-        scorer, embedded = scorer_of(model), embed(model, given, memo)
-        members.append((scorer, embedded, scorer._enroll(embedded, Groups.one_each(names))))
+    embedded = map_sharing(embed, models, inputs, fitted=True)
+    members = [
+        (scorer, z, scorer._enroll(z, Groups.one_each(names)))
+        for scorer, z in zip(map(scorer_of, models), embedded, strict=True)
+    ]
     scores = np.column_stack(
         [scorer._score_pairs(z, each, pairs.test, pairs.model) for scorer, z, each in members]
     )

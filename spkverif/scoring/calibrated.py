@@ -10,7 +10,7 @@ from ..core.rows import Bundle, n_rows
 from ..core.scorer import Question
 from ..core.trials import Pairs, check_both_kinds
 from ..core.validation import check_choice
-from ._calibration import Calibration
+from ._calibration import Calibration, with_floor
 from .fusion import ScoreFusion
 from .held_out import HeldOutScorer
 
@@ -53,7 +53,7 @@ class RatioScorer(HeldOutScorer):
     def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
         everyone = np.arange(scores.shape[1])
         pairs = self._usable(X, names, pairs)
-        self._calibrations = [Calibration.learn(self._fusion(), pairs, scores, everyone)]
+        self._calibrations = [Calibration.learn(self._fusion(), names, pairs, scores, everyone)]
 
     def _conditions(self, speakers: Bundle) -> np.ndarray:
         """The calibration of each speaker."""
@@ -63,7 +63,8 @@ class RatioScorer(HeldOutScorer):
         conditions = self._conditions(speakers)
         weights = np.array([c.weights for c in self._calibrations])[conditions]
         offsets = np.array([c.offset for c in self._calibrations])[conditions]
-        return sum((member * weights[:, k] for k, member in enumerate(scores)), offsets)
+        fused = sum((member * weights[:, k] for k, member in enumerate(scores)), offsets)
+        return with_floor(fused, np.array([c.doubt for c in self._calibrations])[conditions])
 
     def _thresholds(self, speakers: Bundle, question: Question) -> np.ndarray:
         used, place = np.unique(self._conditions(speakers), return_inverse=True)
@@ -85,6 +86,9 @@ class Calibrated(RatioScorer):
     step that uses speaker labels. ``Calibrated(FrozenEstimator(model))`` keeps a fitted model
     as it is, and has to be fitted on other speakers.
 
+    The map is a straight line that levels off near ``-log(n + 2)``, for n training speakers with
+    target trials: they cannot show that a true speaker never scores low.
+
     Parameters
     ----------
     estimator : scorer, or a pipeline that ends in one
@@ -104,7 +108,7 @@ class Calibrated(RatioScorer):
     estimator_ : the estimator, fitted on all rows
     coef_ : ndarray of shape (1,)
     intercept_ : float
-        The map, for speakers enrolled from one recording.
+        The line, for speakers enrolled from one recording.
     """
 
     def __init__(

@@ -59,6 +59,34 @@ def _check_rate(false_alarm: Any) -> float:
     return float(false_alarm)
 
 
+def _claim_question(cost: CostLike | None, false_alarm: float | None) -> Question:
+    if cost is not None and false_alarm is not None:
+        raise ValueError("Give cost or false_alarm, not both.")
+    return Question(
+        "verify",
+        None if cost is None else as_cost(cost),
+        None if false_alarm is None else _check_rate(false_alarm),
+    )
+
+
+def decision_thresholds(
+    model: Any, cost: CostLike | None = None, false_alarm: float | None = None
+) -> np.ndarray:
+    """Return the least score that `verify` accepts, for each enrolled speaker.
+
+    Parameters
+    ----------
+    model, cost, false_alarm
+        As in `verify`.
+
+    Returns
+    -------
+    ndarray of shape (n_speakers,)
+        So ``model.transform(X) >= thresholds`` decides every claim at once.
+    """
+    return _thresholds(model, fitted_scorer_of(model).speakers_, _claim_question(cost, false_alarm))
+
+
 @serial_blas()
 def verify(
     model: Any,
@@ -83,13 +111,7 @@ def verify(
     -------
     ndarray of bool, of shape (n_recordings,)
     """
-    if cost is not None and false_alarm is not None:
-        raise ValueError("Give cost or false_alarm, not both.")
-    question = Question(
-        "verify",
-        None if cost is None else as_cost(cost),
-        None if false_alarm is None else _check_rate(false_alarm),
-    )
+    question = _claim_question(cost, false_alarm)
     scorer = fitted_scorer_of(model)
     claimed, models = np.unique(enrolled_rows(scorer.classes_, claims), return_inverse=True)
     speakers = take_rows(scorer.speakers_, claimed)

@@ -14,7 +14,15 @@ from sklearn.pipeline import Pipeline
 
 from ..core.containers import take
 from ..core.folds import SpeakerKFold
-from ..core.models import Memo, embed, fit_background, fit_steps, scorer_of, with_speakers
+from ..core.models import (
+    Memo,
+    embed,
+    fit_background,
+    fit_steps,
+    map_sharing,
+    scorer_of,
+    with_speakers,
+)
 from ..core.progress import progress
 from ..core.rows import Bundle
 from ..core.speakers import Groups, identities, original_rows, training_rows
@@ -41,8 +49,9 @@ def _take_each(inputs: list[Any], rows: np.ndarray) -> list[Any]:
 
 
 def _fit_each(models: list[Any], inputs: list[Any], y: np.ndarray) -> list[tuple[Any, Bundle]]:
-    memo: Memo = {}
-    return [fit_background(m, X, y, memo) for m, X in zip(models, inputs, strict=True)]
+    return map_sharing(
+        lambda m, X, memo: fit_background(m, X, y, memo), models, inputs, fitted=False
+    )
 
 
 class HeldOutScorer(Composite):
@@ -90,8 +99,10 @@ class HeldOutScorer(Composite):
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         names, splits = identities(X, y), list(self._splits(X, y))
-        memo: Memo = {}
-        parts = [_fit_head(model, X, y, memo) for model in self._unfitted()]
+        members = self._unfitted()
+        parts = map_sharing(
+            lambda m, X, memo: _fit_head(m, X, y, memo), members, [X] * len(members), fitted=False
+        )
         heads, inputs, tails = map(list, zip(*parts, strict=True))
         folds = []
         with progress("Held-out folds", len(splits)) as advance, warnings.catch_warnings():
@@ -142,8 +153,8 @@ class HeldOutScorer(Composite):
         return self.estimators_
 
     def _embed(self, X: Any) -> Bundle:
-        memo: Memo = {}
-        return {"members": tuple(embed(model, X, memo) for model in self.estimators_)}
+        inputs = [X] * len(self.estimators_)
+        return {"members": tuple(map_sharing(embed, self.estimators_, inputs, fitted=True))}
 
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         members = zip(self.estimators_, embedded["members"], strict=True)
