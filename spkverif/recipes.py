@@ -50,6 +50,17 @@ def _svm(**settings: Any) -> SupervectorSVM:
     return SupervectorSVM(train_on="impostor?", **settings)
 
 
+def _lenient_vad(decibels: float) -> EnergyVAD:
+    """Keeps weak consonants and breaths, which tell voices apart."""
+    return EnergyVAD(decibels, noise_margin=0)
+
+
+def _brief_frames() -> FrontEnd:
+    """The best single front end: frames too short to resolve the pitch, which varies."""
+    cepstra = MFCC(19, frame_length=0.016, n_fft=256)
+    return FrontEnd(cepstra, _lenient_vad(60), normalize=CMN(), max_sample_rate=16000)
+
+
 def _stream(front_end: FrontEnd, n_components: int) -> Pipeline:
     """One view of the voice: from recordings to S-normalised cosines of supervectors."""
     return make_pipeline(
@@ -74,17 +85,17 @@ def default(n_components: int = 128) -> Augmented:
     n_components : int, default=128
         Gaussians per stream.
     """
-
-    def lenient(decibels: float) -> EnergyVAD:
-        return EnergyVAD(decibels, noise_margin=0)  # weak consonants and breaths tell voices apart
-
     harmonics = MFCC(24, low_freq=50, high_freq=1000, n_filters=32, frame_length=0.05)
     front_ends = {
-        "dynamic": FrontEnd(MFCC(16, frame_length=0.02), lenient(50), deltas=2, normalize=CMN()),
-        "brief": FrontEnd(MFCC(19, frame_length=0.016, n_fft=256), lenient(60), normalize=CMN()),
-        "treble": FrontEnd(MFCC(16, low_freq=1000, n_filters=22), lenient(60), normalize=CMN()),
+        "dynamic": FrontEnd(
+            MFCC(16, frame_length=0.02), _lenient_vad(50), deltas=2, normalize=CMN()
+        ),
+        "brief": _brief_frames(),
+        "treble": FrontEnd(
+            MFCC(16, low_freq=1000, n_filters=22), _lenient_vad(60), normalize=CMN()
+        ),
         "pitch": FrontEnd(harmonics, normalize=CMN()),
-        "raw": FrontEnd(PLP(18, energy=False), lenient(60), normalize=None),
+        "raw": FrontEnd(PLP(18, energy=False), _lenient_vad(60), normalize=None),
     }
     streams = [(name, _stream(front_end, n_components)) for name, front_end in front_ends.items()]
     return Augmented(LinearFusion(streams, pooling=0.03, strict=False, train_on="calibration?"))
@@ -204,12 +215,13 @@ def hkpolyu_member(name: str, n_components: int = 512, jsf_factors: str = "speak
 
 
 def ivector_plda(n_components: int = 256, n_factors: int = 100) -> Pipeline:
-    """i-vectors of 60 features, and PLDA. Scores are likelihood ratios."""
-    back_end = make_pipeline(
-        IVector(n_factors, train_on="subspace?"), PLDA(smoothing=0.5, train_on="subspace?")
+    """i-vectors and PLDA. Scores are likelihood ratios."""
+    system = make_pipeline(
+        _ubm(n_components).set_params(tol=0.02, max_frames=max(500_000, 1000 * n_components)),
+        IVector(n_factors, train_on="subspace?"),
+        PLDA(smoothing=0.5, train_on="subspace?"),
     )
     return make_pipeline(
-        FrontEnd(MFCC(19), EnergyVAD(60, noise_margin=0), deltas=2, normalize=CMN()),
-        _ubm(n_components),
-        Calibrated(back_end, train_on="calibration?"),
+        _brief_frames(),
+        Calibrated(system, refit_ubm=True, train_on="calibration?"),
     )

@@ -21,15 +21,40 @@ from ..core.containers import take
 from ..core.models import (
     embed,
     fit_background,
+    fitted_parts,
     relearnt,
     scorer_of,
     with_speakers,
 )
-from ..core.rows import Bundle, Partition, n_rows, take_rows
+from ..core.rows import Bundle, Partition, detached, n_rows, take_rows
 from ..core.scorer import Question, Scorer
-from ..core.speakers import Groups
+from ..core.speakers import Groups, identities, original_rows, spread_over_speakers
 from ..core.validation import some
 from ..core.wrapper import Composite
+from ..scoring.calibrated import RatioScorer
+
+_MAX_OUTSIDERS = 200
+_TAIL_SHARE = 0.1
+
+
+def _outsiders(model: Any, X: Any, y: np.ndarray, own_rows: np.ndarray) -> Bundle | None:
+    """Embed some speakers from other conditions, if `model` is one that `identify` can use."""
+    names, originals = identities(X, y), original_rows(X)
+    others = originals[~np.isin(names[originals], names[own_rows])]
+    parts = list(fitted_parts(model))
+    # An inner ByCondition embeds nothing, and looks after its own speakers.
+    is_nested = any(isinstance(part, ByCondition) for part in parts)
+    is_calibrated = any(isinstance(part, RatioScorer) for part in parts)
+    if is_nested or not is_calibrated or len(others) < 1 / _TAIL_SHARE:
+        return None
+    return detached(embed(model, take(X, spread_over_speakers(X, y, others, _MAX_OUTSIDERS))))
+
+
+def _reached_by(scores: np.ndarray, share: float) -> np.ndarray:
+    """The level that `share` of each column reaches, taking its tail as exponential."""
+    edge = np.quantile(scores, 1 - _TAIL_SHARE, axis=0)
+    mean_excess = np.maximum(scores - edge, 0).mean(axis=0) / _TAIL_SHARE
+    return edge + mean_excess * np.log(_TAIL_SHARE / share)
 
 
 class ByCondition(Composite):
@@ -99,7 +124,7 @@ class ByCondition(Composite):
                 f"has only {some(self._known)}.",
                 stacklevel=5,
             )
-        self._models = []
+        self._models, self._outsiders = [], []
         for place, rows in self._rows_by_condition(X):
             condition = self._known[place]
             try:
@@ -110,6 +135,7 @@ class ByCondition(Composite):
                 if not condition:
                     raise
                 raise ValueError(f"For {describe(self.columns_, condition)}: {error}") from error
+            self._outsiders.append(_outsiders(self._models[place], X, y, rows))
         return self._embed(X)
 
     def _members(self) -> list[Any]:
@@ -144,7 +170,12 @@ class ByCondition(Composite):
         thresholds = np.empty(n_rows(speakers))
         for place, own in speakers.parts.items():
             scorer = scorer_of(self._models[place])
-            thresholds[speakers.part_of == place] = scorer._thresholds(own, question)
+            levels, outsiders = scorer._thresholds(own, question), self._outsiders[place]
+            if question.call == "identify" and question.false_alarm and outsiders is not None:
+                # A voice that is odd for its condition, or mislabelled, matches all outsiders.
+                reached = _reached_by(scorer._score(outsiders, own), question.false_alarm)
+                levels = np.maximum(levels, reached)
+            thresholds[speakers.part_of == place] = levels
         return thresholds
 
     def _relearnt(self, X: Any, y: np.ndarray) -> Self:

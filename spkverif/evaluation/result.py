@@ -13,6 +13,7 @@ from ..core.parallel import thread_map
 from .plots import DetDisplay
 
 _N_RESAMPLES = 200
+_MIN_SPEAKERS = 3  # two speakers give only one resampling with both kinds of trial
 
 
 class Result:
@@ -26,7 +27,7 @@ class Result:
     eer, min_dcf : float
         The equal error rate as a fraction, and the least normalised cost.
     eer_interval, min_dcf_interval : (float, float)
-        95% intervals, from 200 resamplings of the speakers.
+        95% intervals, from 200 resamplings of the speakers; NaN with only two.
     cllr, min_cllr, actual_dcf : float
         `cllr` and `actual_dcf` have a meaning only for likelihood ratios.
     """
@@ -97,7 +98,7 @@ class Result:
         def figures(draw: np.ndarray) -> tuple[float, float]:
             times = np.r_[draw, 1.0]
             weights = times[enrolled] * times[tested]
-            if not 0 < weights @ target < weights.sum():
+            if len(present) < _MIN_SPEAKERS or not 0 < weights @ target < weights.sum():
                 return np.nan, np.nan
             hull = roc.reweighted(weights)
             return hull.eer, hull.min_dcf(self.cost)

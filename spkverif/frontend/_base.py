@@ -19,8 +19,6 @@ Result = TypeVar("Result")
 class Part(TransformerMixin, BaseEstimator):
     """A transformer of sequences that needs no labels, and works unfitted too."""
 
-    _label_free = True
-
     def _check_parameters(self) -> None:
         """Raise if a parameter is out of range."""
 

@@ -70,8 +70,6 @@ class GMMUBM(TransformerMixin, BaseEstimator):
         How many variances are at the floor.
     """
 
-    _label_free = True
-
     def __init__(
         self,
         n_components: int = 256,

@@ -99,6 +99,9 @@ class Calibrated(RatioScorer):
     strict : bool, default=True
         Refuse training data in which the trial rule finds no target trial. If False, warn and
         use pairs of one session instead or, lacking those too, learn only false-alarm rates.
+    refit_ubm : bool, default=False
+        Train a `GMMUBM` at the head of `estimator` anew in each fold, instead of once on all
+        speakers. It takes longer, and matters for i-vectors from a small background.
     train_on : str, optional
         A boolean corpus column that picks the rows of the trials.
 
@@ -118,12 +121,14 @@ class Calibrated(RatioScorer):
         *,
         prior: float = 0.1,
         strict: bool = True,
+        refit_ubm: bool = False,
         train_on: str | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.prior = prior
         self.strict = strict
+        self.refit_ubm = refit_ubm
         self.train_on = train_on
 
     def _unfitted(self) -> list[Any]:

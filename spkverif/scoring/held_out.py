@@ -28,18 +28,12 @@ from ..core.rows import Bundle
 from ..core.speakers import Groups, identities, original_rows, training_rows
 from ..core.trials import Pairs, check_unseen, warn_without_sessions
 from ..core.wrapper import Composite
+from ..frontend import FrontEnd
+from ..gmm import GMMUBM
 from ._fold_trials import FoldTrials, SizeCorrection, joined, score_fold
 
 _ENOUGH_SPEAKERS = 10
 _ENOUGH_TARGETS = 100
-
-
-def _fit_head(model: Any, X: Any, y: np.ndarray, memo: Memo) -> tuple[list[Any], Any, Any]:
-    """Fit a pipeline's leading front end and UBM. Returns them, their output and the rest."""
-    if not isinstance(model, Pipeline):
-        return [], X, model
-    head = list(takewhile(lambda step: getattr(step[1], "_label_free", False), model.steps[:-1]))
-    return *fit_steps(head, X, y, model.memory, memo), model[len(head) :]
 
 
 def _take_each(inputs: list[Any], rows: np.ndarray) -> list[Any]:
@@ -64,6 +58,7 @@ class HeldOutScorer(Composite):
 
     cv: Any
     train_on: str | None
+    refit_ubm = False
     estimators_: list[Any]
 
     def _unfitted(self) -> list[Any]:
@@ -76,6 +71,14 @@ class HeldOutScorer(Composite):
     def _combine(self, scores: list[np.ndarray], speakers: Bundle) -> np.ndarray:
         """Turn each member's (n_tests, n_speakers) into one such matrix."""
         raise NotImplementedError
+
+    def _fit_head(self, model: Any, X: Any, y: np.ndarray, memo: Memo) -> tuple[list, Any, Any]:
+        """Fit the leading steps that all folds share. Returns them, their output and the rest."""
+        if not isinstance(model, Pipeline):
+            return [], X, model
+        shared = FrontEnd if self.refit_ubm else (FrontEnd, GMMUBM)
+        head = list(takewhile(lambda step: isinstance(step[1], shared), model.steps[:-1]))
+        return *fit_steps(head, X, y, model.memory, memo), model[len(head) :]
 
     def _splits(self, X: Any, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         names = identities(X, y)
@@ -101,7 +104,10 @@ class HeldOutScorer(Composite):
         names, splits = identities(X, y), list(self._splits(X, y))
         members = self._unfitted()
         parts = map_sharing(
-            lambda m, X, memo: _fit_head(m, X, y, memo), members, [X] * len(members), fitted=False
+            lambda m, X, memo: self._fit_head(m, X, y, memo),
+            members,
+            [X] * len(members),
+            fitted=False,
         )
         heads, inputs, tails = map(list, zip(*parts, strict=True))
         folds = []

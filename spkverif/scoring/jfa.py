@@ -39,7 +39,7 @@ class JFAScorer(NonTabularMixin, Scorer):
 
     def __init__(
         self,
-        n_speaker_factors: int = 100,
+        n_speaker_factors: int | None = None,
         n_channel_factors: int = 20,
         *,
         relevance_factor: float = 4.0,

@@ -88,8 +88,8 @@ class JFA(SupervisedTransformer):
 
     Parameters
     ----------
-    n_speaker_factors : int, default=100
-        At most the number of training speakers.
+    n_speaker_factors : int, optional
+        At most the number of training speakers; by default a quarter of it, as far as 300.
     n_channel_factors : int, default=20
         At most the number of recordings less the number of speakers.
     output : {"supervector", "speaker", "channel"}, default="supervector"
@@ -116,7 +116,7 @@ class JFA(SupervisedTransformer):
 
     def __init__(
         self,
-        n_speaker_factors: int = 100,
+        n_speaker_factors: int | None = None,
         n_channel_factors: int = 20,
         output: str = "supervector",
         *,
@@ -135,7 +135,9 @@ class JFA(SupervisedTransformer):
 
     def _check_parameters(self) -> None:
         check_choice(self, "output", ("supervector", "speaker", "channel"))
-        check_number(self, "n_speaker_factors", self.output == "speaker", integer=True)
+        check_number(
+            self, "n_speaker_factors", self.output == "speaker", integer=True, optional=True
+        )
         check_number(self, "n_channel_factors", self.output == "channel", integer=True)
         check_number(self, "relevance_factor", above=True)
         check_number(self, "n_iter", 1, integer=True)
@@ -148,7 +150,10 @@ class JFA(SupervisedTransformer):
         rows = training_rows(self, X, self.train_on)
         statistics, groups = take(X, rows), Groups.by_label(labels[rows])
         size, random = X.ubm.means.size, check_random_state(self.random_state)
-        n_voices = min(self.n_speaker_factors, len(groups), size)
+        wanted = self.n_speaker_factors
+        n_voices = min(
+            min(300, -(-len(groups) // 4)) if wanted is None else wanted, len(groups), size
+        )
         n_channels = min(self.n_channel_factors, len(rows) - len(groups), size)
 
         repeated = repeated_speakers(self, groups, 2 if self.n_channel_factors else 1)
