@@ -78,6 +78,8 @@ def _cepstra_job(options: Options, cepstra: Any, peers: list[Peer]) -> Job:
     seconds = options.scaled(300, 2)
     paths = options.corpora()[0]["path"][: seconds // 2]
     audio = np.resize(np.concatenate([_read(path) for path in paths]), seconds * RATE)
+    # One bit of dither, because spafe's PLP fails on digital silence.
+    audio += np.random.default_rng(0).standard_normal(len(audio), np.float32) / 32768
     recordings = [(audio, RATE)]
     front_end = sv.FrontEnd(cepstra, vad=None, normalize=None).fit(recordings)
     name = f"{type(cepstra).__name__} + deltas, {seconds} s"
@@ -400,8 +402,8 @@ def _race(options: Options, job: Job) -> dict[str, Any]:
             # A slow peer that cannot be the fastest is not worth three runs.
             patience = min(_LONGEST_REPEATED, max(2.0, 1.5 * fastest))
             seconds, setting, theirs = _measure(options, job, peer, patience)
-        except subprocess.CalledProcessError as error:
-            print(error.stderr[-2000:], file=sys.stderr)
+        except (subprocess.CalledProcessError, np.linalg.LinAlgError) as error:
+            print(getattr(error, "stderr", str(error))[-2000:], file=sys.stderr)
             rows[-1][check] = "failed: see standard error"
             continue
         rows[-1] |= {"Seconds": seconds, "Ratio": seconds / our_seconds, "BLAS threads": setting}

@@ -27,7 +27,8 @@ class LinearFusion(NamedMembers, RatioScorer):
     estimators_ : list of the members, fitted on all rows
     named_estimators_ : Bunch
     coef_ : ndarray of shape (n_members,)
-    intercept_ : float
+    intercept_, doubt_ : float
+        As in `Calibrated`.
     """
 
     def __init__(

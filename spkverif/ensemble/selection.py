@@ -155,3 +155,8 @@ class SystemSelector(NamedMembers, RatioScorer):
     def intercept_(self) -> Any:
         """The offsets, of shape (n_conditions,)."""
         return np.array([calibration.offset for calibration in self._calibrations])
+
+    @property
+    def doubt_(self) -> Any:
+        """The floors, as in `Calibrated`, of shape (n_conditions,)."""
+        return np.array([calibration.doubt for calibration in self._calibrations])

@@ -160,6 +160,11 @@ class Result:
         table = scored.groupby(keys, dropna=False, observed=True).apply(figures)
         return table.astype({"n_target": int, "n_nontarget": int})
 
+    def rescored(self, scores: Any) -> "Result":
+        """Return the result of other scores (n_trials,) on the same trials, such as a fusion's."""
+        trials = self.trials.assign(score=np.asarray(scores, float))
+        return Result(trials, self.cost, self._corpus, self._speakers, self._rows)
+
     def plot(self, ax: Any = None, name: str | None = None) -> DetDisplay:
         """Draw the DET curve, on `ax` if given."""
         return DetDisplay.from_scores(*self._scored, cost=self.cost, ax=ax, name=name)

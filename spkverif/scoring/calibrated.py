@@ -78,6 +78,10 @@ class RatioScorer(HeldOutScorer):
     def intercept_(self) -> float:
         return self._calibrations[0].offset
 
+    @property
+    def doubt_(self) -> Any:
+        return self._calibrations[0].doubt
+
 
 class Calibrated(RatioScorer):
     """Turn a scorer's output into natural-log likelihood ratios, so that it can make decisions.
@@ -112,6 +116,8 @@ class Calibrated(RatioScorer):
     coef_ : ndarray of shape (1,)
     intercept_ : float
         The line, for speakers enrolled from one recording.
+    doubt_ : float
+        ``1 / (n + 2)``. A point s of the line gives ``log((1 - doubt_) e^s + doubt_ e^(s / 50))``.
     """
 
     def __init__(

@@ -60,13 +60,19 @@ def test_vote_thresholds_on_the_test_trials_need_an_explicit_call(embeddings):
         assert best == pytest.approx(point.threshold) and honest != best
 
 
+def floored(line, doubt):
+    return np.log((1 - doubt) * np.exp(line) + doubt * np.exp(line / 50))
+
+
 def test_fusion_is_a_weighted_sum_that_beats_its_members(embeddings):
     members = [("a", seeing(3, 13)), ("b", seeing(13, 24)), ("weak", seeing(0, 3))]
     model, X = fit(sv.LinearFusion(members), embeddings(90)), embeddings(60, seed=1)
     result = sv.evaluate(model, X)
     each = [sv.evaluate(member, X) for member in model.named_estimators_.values()]
     scores = np.column_stack([own.trials["score"] for own in each])
-    np.testing.assert_allclose(result.trials["score"], scores @ model.coef_ + model.intercept_)
+    line = scores @ model.coef_ + model.intercept_
+    assert model.doubt_ == 1 / 92
+    np.testing.assert_allclose(result.trials["score"], floored(line, model.doubt_))
     assert result.eer < 0.8 * min(own.eer for own in each)
     assert result.cllr < result.min_cllr + 0.05 and model.coef_.argmin() == 2
 
@@ -197,7 +203,7 @@ def test_the_selector_learns_the_best_system_of_each_condition(halves):
     enrolled, is_mic = alone(model, X), X.table["channel"] == "mic"
     expected = enrolled.named_estimators_["high"].transform(X) * model.coef_[0, 1]
     np.testing.assert_allclose(
-        enrolled.transform(X.array)[:, is_mic], expected[:, is_mic] + model.intercept_[0]
+        enrolled.transform(X.array)[:, is_mic], floored(expected[:, is_mic] + model.intercept_[0], model.doubt_[0])
     )
     two = fit(sv.SystemSelector(HALVES, "channel", n_best=2), halves(0))
     assert two.choices_ == {"mic": ["high", "all"], "tel": ["low", "all"]}
