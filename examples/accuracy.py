@@ -54,7 +54,10 @@ def main() -> None:
     background = sv.read_corpus(options.speech / "background.csv")
     held_out = sv.read_corpus(options.speech / "eval.csv")
 
-    decisions = ["\n| System | verify, 1 | verify, 5 | identify, 1 | identify, 5 |", "|---" * 5 + "|"]
+    decisions = [
+        "\n| System | verify, 1 | verify, 5 | identify, 1 | identify, 5 |",
+        "|---" * 5 + "|",
+    ]
     print("| System | EER % | minDCF | Cllr | minCllr | Seconds |\n" + "|---" * 6 + "|")
     for name in options.only:
         start = time.perf_counter()

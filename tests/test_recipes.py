@@ -87,7 +87,12 @@ def test_hkpolyu_has_the_papers_conditions_and_choices(corpora, calls):
 
 
 @pytest.mark.parametrize(
-    "call", [lambda: recipes.hkpolyu(4), lambda: recipes.smap_voting(0), lambda: recipes.hkpolyu_member("X")]
+    "call",
+    [
+        lambda: recipes.hkpolyu(4),
+        lambda: recipes.smap_voting(0),
+        lambda: recipes.hkpolyu_member("X"),
+    ],
 )
 def test_an_unknown_system_is_refused(call):
     with pytest.raises(ValueError, match="must be"):
@@ -135,13 +140,17 @@ def test_identify_allows_for_a_speaker_of_mislabelled_gender(embeddings):
     assert list(woman.table.gender) == ["f"]
     staff = sv.enroll(model, sv.Vectors(woman.array, woman.table.assign(gender="m")), ["ann"])
     strangers = others[6:]
-    assert (staff.transform(strangers) > sv.decision_thresholds(staff, false_alarm=0.01)).mean() > 0.3
+    assert (
+        staff.transform(strangers) > sv.decision_thresholds(staff, false_alarm=0.01)
+    ).mean() > 0.3
     assert np.mean(sv.identify(staff, strangers, false_alarm=0.01) == "ann") < 0.03
 
 
 @pytest.fixture(scope="module")
 def real(shared):
-    background, held_out = (sv.read_corpus(shared / f"speech/{n}.csv") for n in ("background", "eval"))
+    background, held_out = (
+        sv.read_corpus(shared / f"speech/{n}.csv") for n in ("background", "eval")
+    )
     return lambda model: sv.evaluate(model.fit(background, background.speaker), held_out)
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._roc_kernels import pool_violators, rank_among, tally
+from .lanes import read_only
+from .parallel import n_threads, spans, thread_map
 
 
 class Cost(NamedTuple):
@@ -44,6 +46,7 @@ CostLike = Cost | Sequence[float] | str
 SRE2006 = Cost(c_miss=10.0, c_fa=1.0, p_target=0.01)
 SRE2010 = Cost(c_miss=1.0, c_fa=1.0, p_target=0.001)
 
+_MIN_TRIALS_PER_THREAD = 200_000
 _MAX_TARGETS_IN_CACHE = 400_000
 _NAMED_COSTS = {
     **dict.fromkeys(["sre06", "sre2006", "sre08", "sre2008"], SRE2006),
@@ -138,13 +141,14 @@ class Roc(Hull):
     def __init__(self, is_target: ArrayLike, scores: ArrayLike) -> None:
         self._is_target, self._scores = check_trials(is_target, scores)
         self.target_scores = _sorted_subset(self._scores, self._is_target)
-        totals = np.zeros((len(self.target_scores) + 1, 2))
-        if len(self.target_scores) <= _MAX_TARGETS_IN_CACHE:
-            tally(self._ranks, self._is_target, None, totals)
+        n_targets = len(self.target_scores)
+        if n_targets <= _MAX_TARGETS_IN_CACHE:
+            totals = _counts(self._ranks, self._is_target, n_targets)
         else:
             # Among so many targets, looking scores up in order saves more than sorting costs.
+            totals = np.zeros((n_targets + 1, 2))
             for label, ordered in enumerate([self.nontarget_scores, self.target_scores]):
-                labels = _read_only(np.full(len(ordered), bool(label)))
+                labels = read_only(np.full(len(ordered), label), bool)
                 tally(_rank(ordered, self.target_scores), labels, None, totals)
         super().__init__(totals)
 
@@ -169,7 +173,7 @@ class Roc(Hull):
         if len(weights) != len(self._scores) or not 0 <= weights.min() <= weights.max() < np.inf:
             raise ValueError(f"weights must be {len(self._scores)} finite numbers, none negative.")
         totals = np.zeros((len(self.target_scores) + 1, 2))
-        tally(self._ranks, self._is_target, _read_only(weights), totals)
+        tally(self._ranks, self._is_target, read_only(weights, float), totals)
         return Hull(totals)
 
     def error_rates(self, thresholds: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -339,7 +343,7 @@ def check_trials(is_target: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, n
             f"{len(missing)} of {len(values)} scores are NaN, the first at position {missing[0]}. "
             "Score these trials, or take them out of the key."
         )
-    return _read_only(labels), _read_only(values)
+    return read_only(labels, bool), read_only(values, float)
 
 
 def _upright_roc(is_target: ArrayLike, scores: ArrayLike) -> Roc:
@@ -348,17 +352,26 @@ def _upright_roc(is_target: ArrayLike, scores: ArrayLike) -> Roc:
     return roc
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """One kind of array for the kernels, so that each is compiled once."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
 def _sorted_subset(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
     subset = scores.compress(mask)
     subset.sort()
-    return _read_only(subset)
+    return read_only(subset, float)
+
+
+def _shares(trials: np.ndarray) -> list[slice]:
+    """One slice per thread. Ranks and counts are exact, so the cut cannot change a result."""
+    return spans(len(trials), max(_MIN_TRIALS_PER_THREAD, -(-len(trials) // n_threads())))
+
+
+def _counts(ranks: np.ndarray, is_target: np.ndarray, n_levels: int) -> np.ndarray:
+    """Count the non-targets and targets of each rank, (n_levels + 1, 2)."""
+
+    def of_share(span: slice) -> np.ndarray:
+        totals = np.zeros((n_levels + 1, 2))
+        tally(ranks[span], is_target[span], None, totals)
+        return totals
+
+    return sum(thread_map(of_share, _shares(ranks)), np.zeros((n_levels + 1, 2)))
 
 
 def _rank(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -368,7 +381,8 @@ def _rank(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
     margin = len(levels) // 10_000
     low, high = np.clip(levels[[margin, -1 - margin]], -1e300, 1e300).tolist()
     ranks = np.empty(len(scores), np.uint32)
-    rank_among(scores, levels, low, n_cells / max(high - low, 1e-200), n_cells, ranks)
+    grid = low, n_cells / max(high - low, 1e-200), n_cells
+    thread_map(lambda span: rank_among(scores[span], levels, *grid, ranks[span]), _shares(scores))
     return ranks
 
 

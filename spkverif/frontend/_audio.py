@@ -11,9 +11,9 @@ import numpy as np
 import soundfile
 import soxr
 
+from ..core.lanes import read_only
 from ..core.parallel import spans, thread_map
 from ..io.audio import MAX_CHANNELS, read_audio
-from ._lanes import read_only
 from .recordings import Recording, existing_paths
 
 Result = TypeVar("Result")

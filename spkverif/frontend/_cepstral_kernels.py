@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.kernels import exact_kernel
+from ..core.lanes import LANES, cube_root, get, helper, if_less, log, put, spread
 from ._fft import load_frames, power_spectrum, remove_mean
-from ._lanes import LANES, cube_root, get, helper, if_less, log, put, spread
 
 _ZERO = 1e-36
 # What python_speech_features puts in place of an energy of zero.

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.kernels import exact_kernel
-from ._fft import fft, load_frames, power_spectrum, real_bins
-from ._lanes import (
+from ..core.lanes import (
     LANES,
     get,
     helper,
@@ -18,6 +17,7 @@ from ._lanes import (
     sqrt,
     transpose,
 )
+from ._fft import fft, load_frames, power_spectrum, real_bins
 
 SIZE, HOP = 512, 128
 # Only the middle HOP samples of a frame are kept.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.kernels import exact_kernel
-from ._lanes import LANES, get, helper, put, read_only, spread, transpose
+from ..core.lanes import LANES, get, helper, put, read_only, spread, transpose
 
 
 @lru_cache(maxsize=16)

@@ -8,12 +8,12 @@ import numpy as np
 from python_speech_features import get_filterbanks
 
 from ..core.containers import Features
+from ..core.lanes import new_tile, read_only
 from ..core.validation import check_choice, check_number
 from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
 from ._cepstral_kernels import Plan, fill_cepstra, fill_deltas
 from ._fft import fft_tables
-from ._lanes import new_tile, read_only
 from .recordings import Recording, split_corpus
 
 _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {

@@ -8,10 +8,10 @@ from scipy.special import ndtri
 
 from ..core.containers import Features, recording_name
 from ..core.kernels import exact_kernel
+from ..core.lanes import LANES, get, if_less, new_tile, put, read_only, spread
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_features, check_choice, check_number
 from ._base import Part
-from ._lanes import LANES, get, if_less, new_tile, put, read_only, spread
 
 _FRAMES_PER_BLOCK = 4096
 _LANE_NUMBERS = read_only(np.arange(LANES))

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.fft
 
+from ..core.lanes import new_tile, read_only
 from ..core.parallel import spans, thread_map
 from ..core.validation import check_choice, check_number
 from ._audio import BLOCK_SAMPLES, Audio
 from ._denoising import HOP, MARGIN, SIZE, WINDOW, measure_cells, subtract_noise
 from ._fft import fft_tables
-from ._lanes import new_tile, read_only
 from .vad import VAD
 
 # A cell is 1 ms. The tracks have one point per cell, and are then smoothed.

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..core.kernels import exact_kernel
+from ..core.lanes import LANES, new_tile, put
 from ..core.validation import check_number
 from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
 from ._fft import load_frames, remove_mean
-from ._lanes import LANES, new_tile, put
 from .recordings import Recording, split_corpus
 
 # Frames this far below the loudest, in dB, are padding or muting and say nothing about the noise.

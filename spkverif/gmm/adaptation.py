@@ -10,11 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Statistics, Vectors
 from ..core.kernels import kernel
+from ..core.lanes import LANES, aligned_zeros, load, prefetch, read_only, store
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_statistics, check_number
-from ._posteriors import aligned_zeros
-from ._simd import LANES, add_scaled, blend, prefetch
-from .alignment import read_only
 from .tree import GaussianTree
 
 _VALUES_PER_BLOCK = 250_000
@@ -31,10 +29,11 @@ def _settle(totals: np.ndarray, nodes: np.ndarray, parents: np.ndarray, relevanc
         totals[node] = one / max(totals[node] + relevance, _TINY)
     for d in range(0, padded, LANES):
         for node in range(n_nodes - 1, 0, -1):
-            add_scaled(nodes, parents[node] * padded + d, nodes, node * padded + d, one)
+            above = parents[node] * padded + d
+            store(nodes, above, load(nodes, above) + load(nodes, node * padded + d))
         for node in range(n_nodes):
             own, prior = node * padded + d, (parents[node] if node else n_nodes) * padded + d
-            blend(nodes, own, nodes, own, nodes, prior, relevance, totals[node])
+            store(nodes, own, (load(nodes, own) + load(nodes, prior) * relevance) * totals[node])
 
 
 @kernel
@@ -55,7 +54,7 @@ def _adapt(
     last row of `shifts`, which is zero; with no inner nodes this is relevance MAP.
     """
     n_nodes, (n_leaves, width) = len(node_parents), sums.shape[1:]
-    padded, size, one = -(-width // LANES) * LANES, n_leaves * width, np.float32(1)
+    padded, size = -(-width // LANES) * LANES, n_leaves * width
     totals = np.zeros(n_nodes + 1, np.float32)
     shifts, parents = aligned_zeros(n_nodes + 1, padded), np.maximum(leaf_parents, 0)
     # Whole vectors run on into the next row, which is written later. Only the last rows cannot.
@@ -69,7 +68,7 @@ def _adapt(
                 totals[np.uint64(parents[c])] += counts[i, c]
                 if leaf <= last_whole:
                     for d in range(0, padded, LANES):
-                        add_scaled(shifts, node + d, sums, leaf + d, one)
+                        store(shifts, node + d, load(shifts, node + d) + load(sums, leaf + d))
                         prefetch(out, leaf + d)
                 else:
                     for d in range(width):
@@ -80,7 +79,8 @@ def _adapt(
             gain = scales[c] / max(counts[i, c] + leaf_relevance, _TINY)
             if leaf <= last_whole:
                 for d in range(0, padded, LANES):
-                    blend(out, leaf + d, sums, leaf + d, shifts, node + d, leaf_relevance, gain)
+                    prior = load(shifts, node + d) * leaf_relevance
+                    store(out, leaf + d, (load(sums, leaf + d) + prior) * gain)
                     if n_nodes:
                         prefetch(sums, leaf + size + d)
             else:

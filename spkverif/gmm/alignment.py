@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.lanes import LANES, aligned_zeros, read_only
 from ..core.mixture import Mixture
 from ..core.parallel import spans, thread_map
 from . import _posteriors
-from ._simd import LANES, WORD
+from ._products import WORD
 
 #: Gaussians more than this many nats below a frame's best one get no share of it.
 BEAM = 11.0
@@ -22,22 +23,17 @@ def _round_up(value: int, step: int) -> int:
     return -(-value // step) * step
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """One array type for the kernels, so that they compile once."""
-    view = np.ascontiguousarray(array, np.float32).view()
-    view.flags.writeable = False
-    return view
-
-
 @dataclass(frozen=True)
 class Moments:
     """Posterior-weighted sums over frames. Those of two sets of frames add up."""
 
-    sums: np.ndarray  # (C, 1 + order * D): of 1, x and x**2, with x relative to the centre
+    counts: np.ndarray  # (C,)
+    sums: np.ndarray  # (C, order * D): of x and x**2, with x relative to the centre
     log_likelihood: float
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(
+            np.add(self.counts, other.counts, dtype=np.float64),
             np.add(self.sums, other.sums, dtype=np.float64),
             self.log_likelihood + other.log_likelihood,
         )
@@ -54,22 +50,20 @@ class Aligner:
         constants = np.log(mixture.weights) - 0.5 * np.sum(
             means**2 * precisions + np.log(2 * np.pi * mixture.variances), axis=1
         )
-        shape = (1 + 2 * self.n_features, _round_up(self.n_gaussians, WORD))
-        self.coefficients = np.zeros(shape, np.float32)
-        self.coefficients[0] = -np.inf  # the padding never wins
-        self.coefficients[:, : self.n_gaussians] = np.vstack(
-            [constants, (means * precisions).T, -0.5 * precisions.T]
-        )
+        coefficients = np.zeros((_round_up(self.n_gaussians, WORD), 1 + 2 * self.n_features))
+        coefficients[:, 0] = -np.inf  # the padding never wins
+        coefficients[: self.n_gaussians] = np.c_[constants, means * precisions, -0.5 * precisions]
+        self.panels = read_only(coefficients.reshape(-1, WORD, coefficients.shape[1]).mT).copy()
         self.centred_means = means.astype(np.float32)
         self.inverse_sigmas = np.sqrt(precisions).astype(np.float32)
 
     def _chunk_moments(self, frames: np.ndarray, order: int, beam: float) -> Moments:
-        width = _round_up(1 + order * self.n_features, LANES)
-        sums = _posteriors.aligned_zeros(self.coefficients.shape[1], width)
+        counts = np.zeros(len(self.panels) * WORD, np.float32)
+        sums = aligned_zeros(len(counts), _round_up(order * self.n_features, LANES))
         log_likelihood = _posteriors.accumulate(
-            read_only(frames), self.centre, self.coefficients, beam, sums
+            read_only(frames), self.centre, self.panels, beam, counts, sums
         )
-        return Moments(sums, log_likelihood)
+        return Moments(counts[: self.n_gaussians], sums, log_likelihood)
 
     def moments(self, arrays: Sequence[np.ndarray], order: int, beam: float = BEAM) -> Moments:
         """Sum over all frames of `arrays`, each (n_frames, D). The sums come padded."""
@@ -87,7 +81,7 @@ class Aligner:
         if starts[-1] <= _FRAMES_PER_CHUNK and len(arrays) == 1:
             return self._chunk_moments(arrays[0], order, beam)
         chunks = spans(int(starts[-1]), _FRAMES_PER_CHUNK)
-        total = Moments(np.zeros(()), 0.0)
+        total = Moments(np.zeros(()), np.zeros(()), 0.0)
         for batch in spans(len(chunks), _CHUNKS_AT_ONCE):
             total = sum(thread_map(of_chunk, chunks[batch]), total)
         return total
@@ -95,11 +89,14 @@ class Aligner:
     def statistics(self, frames: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> float:
         """Fill a recording's `counts` (C,) and whitened `sums` (C, D); give its log-likelihood."""
         moments = self.moments([frames], order=1)
-        _posteriors.whiten(moments.sums, self.centred_means, self.inverse_sigmas, counts, sums)
+        counts[:] = moments.counts
+        _posteriors.whiten(
+            moments.counts, moments.sums, self.centred_means, self.inverse_sigmas, sums
+        )
         return moments.log_likelihood
 
     def best_gaussians(self, frames: np.ndarray, n_best: int) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's best Gaussians and their weighted log-densities, (n_frames, n_best)."""
         return _posteriors.best_gaussians(
-            read_only(frames), self.centre, self.coefficients, min(n_best, self.n_gaussians)
+            read_only(frames), self.centre, self.panels, min(n_best, self.n_gaussians)
         )

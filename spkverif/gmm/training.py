@@ -67,11 +67,11 @@ def maximize(aligner: Aligner, moments: Moments, floor: np.ndarray) -> tuple[Mix
     """
     width = aligner.n_features
     sums = moments.sums[: aligner.n_gaussians].astype(np.float64)
-    counts = sums[:, 0]
+    counts = moments.counts.astype(np.float64)
     starved = np.flatnonzero(counts < min(2.0, 0.1 * counts.mean()))
     counts[starved] = 1
-    means = sums[:, 1 : 1 + width] / counts[:, None]
-    variances = np.maximum(sums[:, 1 + width : 1 + 2 * width] / counts[:, None] - means**2, floor)
+    means = sums[:, :width] / counts[:, None]
+    variances = np.maximum(sums[:, width : 2 * width] / counts[:, None] - means**2, floor)
     counts[starved] = 0
     for empty in starved:
         donor = counts.argmax()

@@ -85,3 +85,42 @@ def solve(
     if n_free:
         return beta, total / n_free, gap < tol
     return beta, (top + gradient[beta > low].min()) / 2, gap < tol
+
+
+@kernel
+def solve_each(
+    gram: np.ndarray,
+    cross: np.ndarray,
+    vectors: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    impostor_ids: np.ndarray,
+    own_ids: np.ndarray,
+    settings: tuple[float, float, float, int],
+    impostor_weights: np.ndarray,
+    own_parts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve for each speaker s, whose rows are ``order[starts[s]:starts[s + 1]]``.
+
+    Fills their `impostor_weights` (m,), and `own_parts` (D,) with the weighted sum of their own
+    vectors. Returns the intercepts and which converged. Impostors with a speaker's id are left
+    out. `settings` are the impostors' and the target's cost, `tol` and `max_iter`.
+    """
+    impostor_cost, target_cost, tol, max_iter = settings
+    intercepts, converged = np.empty(len(own_ids)), np.empty(len(own_ids), np.bool_)
+    costs = np.empty(len(gram))
+    for s in range(len(own_ids)):
+        rows = order[starts[s] : starts[s + 1]]
+        own = np.empty((len(rows), vectors.shape[1]), vectors.dtype)
+        for k in range(len(rows)):
+            for d in range(own.shape[1]):
+                own[k, d] = vectors[rows[k], d]
+        for k in range(len(gram)):
+            costs[k] = impostor_cost if impostor_ids[k] != own_ids[s] else 0
+        beta, intercepts[s], converged[s] = solve(
+            gram, cross[rows], np.dot(own, own.T), costs, target_cost, tol, max_iter
+        )
+        for k in range(len(gram)):
+            impostor_weights[s, k] = beta[k]
+        np.dot(beta[len(gram) :].astype(own.dtype), own, own_parts[s])
+    return intercepts, converged

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from ..core.lanes import read_only
 from ..core.parallel import matmul, spans, thread_map
 from ..core.rows import Bundle
 from ..core.scorer import Scorer
 from ..core.speakers import Groups, identities, spread_over_speakers, training_rows
 from ..core.validation import as_vectors, check_number, some
-from ._smo import solve
+from ._smo import solve_each
 
 _SPEAKERS_PER_TASK = 16
+_COLUMNS_PER_TASK = 1024
 _MAX_ITER = 1_000_000
 
 
@@ -82,35 +84,26 @@ class SupervectorSVM(Scorer):
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         vectors = embedded.astype(self.impostors_.dtype, copy=False)
         cross = self._gram if vectors is self.impostors_ else matmul(vectors, self.impostors_.T)
-        names, speaker_of = np.unique(self.impostor_speakers_, return_inverse=True)
+        names, impostor_ids = np.unique(self.impostor_speakers_, return_inverse=True)
         if len(names) == 1 and names[0] in groups.names:
             raise ValueError(f"Speaker {some(names)} has no impostors. Add other speakers.")
-        place = dict(zip(names.tolist(), range(len(names)), strict=True))
-        own_rows, n_impostors = groups.rows(), len(self._gram)
-        impostor_weights = np.empty((len(groups), n_impostors), vectors.dtype)
-        own_weights, intercepts = np.empty(len(vectors)), np.empty(len(groups))
-        converged = np.empty(len(groups), bool)
+        place = {name: i for i, name in enumerate(names.tolist())}
+        own_ids = np.array([place.get(name, -1) for name in groups.names.tolist()])
+        order, starts = np.argsort(groups.index, kind="stable"), np.r_[0, np.cumsum(groups.sizes)]
+        settings = float(self.C_impostor), float(self.C_target), float(self.tol), _MAX_ITER
+        gram, cross, vectors = (read_only(a, vectors.dtype) for a in (self._gram, cross, vectors))
+        weights = np.empty((len(groups), len(gram)), vectors.dtype)
+        coef = np.empty((len(groups), vectors.shape[1]), vectors.dtype)
 
-        def train(span: slice) -> None:
-            for speaker in range(span.start, span.stop):
-                rows = own_rows[speaker]
-                own = vectors[rows]
-                is_other = speaker_of != place.get(groups.names[speaker], -1)
-                beta, intercepts[speaker], converged[speaker] = solve(
-                    self._gram,
-                    cross[rows],
-                    own @ own.T,
-                    is_other * float(self.C_impostor),
-                    float(self.C_target),
-                    float(self.tol),
-                    _MAX_ITER,
-                )
-                impostor_weights[speaker], own_weights[rows] = (
-                    beta[:n_impostors],
-                    beta[n_impostors:],
-                )
+        def train(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            shared, own = (
+                (gram, cross, vectors, order),
+                (starts[span.start :], impostor_ids, own_ids[span]),
+            )
+            return solve_each(*shared, *own, settings, weights[span], coef[span])
 
-        thread_map(train, spans(len(groups), _SPEAKERS_PER_TASK), "SVMs")
+        solved = thread_map(train, spans(len(groups), _SPEAKERS_PER_TASK), "SVMs")
+        intercepts, converged = map(np.concatenate, zip(*solved, strict=True))
         if not converged.all():
             warnings.warn(
                 f"The SVMs of {some(groups.names[~converged])} did not converge. Scale the vectors "
@@ -118,8 +111,11 @@ class SupervectorSVM(Scorer):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        coef = matmul(impostor_weights, self.impostors_)
-        coef += groups.sum(vectors, own_weights)
+
+        def add_impostors(columns: slice) -> None:
+            coef[:, columns] += weights @ self.impostors_[:, columns]
+
+        thread_map(add_impostors, spans(coef.shape[1], _COLUMNS_PER_TASK))
         return {"coef": coef, "intercept": intercepts}
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:

@@ -203,7 +203,8 @@ def test_the_selector_learns_the_best_system_of_each_condition(halves):
     enrolled, is_mic = alone(model, X), X.table["channel"] == "mic"
     expected = enrolled.named_estimators_["high"].transform(X) * model.coef_[0, 1]
     np.testing.assert_allclose(
-        enrolled.transform(X.array)[:, is_mic], floored(expected[:, is_mic] + model.intercept_[0], model.doubt_[0])
+        enrolled.transform(X.array)[:, is_mic],
+        floored(expected[:, is_mic] + model.intercept_[0], model.doubt_[0]),
     )
     two = fit(sv.SystemSelector(HALVES, "channel", n_best=2), halves(0))
     assert two.choices_ == {"mic": ["high", "all"], "tel": ["low", "all"]}

@@ -1,12 +1,12 @@
-"""A numba value that holds 16 floats, so that a kernel works on 16 frames at once.
+"""A numba value that holds 16 floats, so that a kernel works on 16 numbers at once.
 
 numba does not vectorise FFT butterflies or short fixed loops by itself. `Lanes` is LLVM's
 ``<16 x float>``, which LLVM maps to whatever SIMD unit the machine has. It takes ``+ - * /`` and
 ``<`` (giving 1 or 0), with scalars on either side. A *tile* is a flat float32 array read as rows
 of 16. Nothing here checks bounds.
 
-numba's disk cache watches only the file that defines a kernel: after changing this file or
-`_fft.py`, delete ``__pycache__``.
+numba's disk cache watches only the file that defines a kernel: after changing this file, or any
+whose helpers another file's kernels call, delete the ``__pycache__`` folders.
 """
 
 import operator
@@ -19,6 +19,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+
+from .kernels import exact_kernel
 
 LANES = 16
 
@@ -35,18 +37,24 @@ def helper(function: Callable) -> Any:
     return numba.njit(error_model="numpy", forceinline=True)(function)
 
 
-def read_only(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+def read_only(array: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
     """Give a contiguous read-only view, so that all inputs share one compiled signature."""
     view: np.ndarray = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
 
 
+@exact_kernel
+def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
+    """Allocate a float32 matrix that starts on a cache line."""
+    memory = np.zeros(n_rows * n_columns + LANES, np.float32)
+    first = -(np.int64(memory.ctypes.data) // 4) % LANES
+    return memory[first : first + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
 def new_tile(n_rows: int) -> np.ndarray:
     """Allocate a zeroed tile whose rows do not straddle cache lines."""
-    memory = np.zeros((n_rows + 1) * LANES, np.float32)
-    first = -(memory.ctypes.data // 4) % LANES
-    return memory[first : first + n_rows * LANES]
+    return aligned_zeros(n_rows, LANES).reshape(-1)
 
 
 class Lanes(types.Type):
@@ -63,6 +71,27 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
+def splat(builder: Any, scalar: Any, width: int = LANES) -> Any:
+    """Emit a vector with `scalar` in every lane."""
+    first = builder.insert_element(
+        ir.VectorType(ir.FloatType(), width)(None), scalar, ir.IntType(32)(0)
+    )
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+
+
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    """Emit the larger of each pair of lanes; `b` if either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def fold(builder: Any, combine: Callable, vector: Any, width: int) -> Any:
+    """Emit code that combines the halves of `vector` until it has `width` lanes."""
+    while (half := vector.type.count // 2) >= width:
+        masks = (ir.VectorType(ir.IntType(32), half)(list(range(i, i + half))) for i in (0, half))
+        vector = combine(builder, *(builder.shuffle_vector(vector, vector, m) for m in masks))
+    return vector
+
+
 def _instruction(result: Any, emit: Callable, *operand_types: Any) -> tuple:
     """Pair a signature with code that calls `emit`, scalars being spread over all lanes."""
 
@@ -70,9 +99,7 @@ def _instruction(result: Any, emit: Callable, *operand_types: Any) -> tuple:
         operands = []
         for value, kind in zip(values, signature.args, strict=True):
             if kind != _lanes:
-                scalar = context.cast(builder, value, kind, types.float32)
-                value = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
-                value = builder.shuffle_vector(value, value, _INTEGERS(None))
+                value = splat(builder, context.cast(builder, value, kind, types.float32))
             operands.append(value)
         return emit(builder, *operands)
 
@@ -115,6 +142,17 @@ def spread(typing: Any, scalar: Any) -> tuple:
 def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> tuple:
     """Give `then` in the lanes where ``a < b``, and `otherwise` in the rest."""
     return _instruction(_lanes, _if_less, a, b, then, otherwise)
+
+
+def _reduction(combine: Callable) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.extract_element(fold(builder, combine, value, 1), ir.IntType(32)(0))
+
+    return intrinsic(lambda typing, x: _instruction(types.float32, emit, x))
+
+
+lane_max = _reduction(larger)
+lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 
 @intrinsic
@@ -176,9 +214,47 @@ def cube_root(x: Any) -> Any:
     return scale * series
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+def address(
+    context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int = LANES
+) -> Any:
+    """Emit a pointer to `width` floats at a flat offset into a contiguous array."""
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), _FLOATS.as_pointer())
+    return builder.bitcast(
+        builder.gep(data, [offset]), ir.VectorType(ir.FloatType(), width).as_pointer()
+    )
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> tuple:
+    """Read 16 floats from a flat offset."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(context, builder, array, *values), align=4)
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> tuple:
+    """Write 16 floats at a flat offset."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], address(context, builder, array, *values[:2]), align=4)
+
+    return types.none(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> tuple:
+    """Start to fetch the float at a flat offset into the second-level cache. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(address(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, *map(cgutils.int32_t, (0, 2, 1))])
+
+    return types.none(array, types.intp), generate
 
 
 @intrinsic
@@ -187,7 +263,7 @@ def get(typing: Any, tile: Any, row: Any) -> tuple:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         offset = builder.mul(values[1], values[1].type(LANES))
-        return builder.load(_address(context, builder, tile, values[0], offset), align=4)
+        return builder.load(address(context, builder, tile, values[0], offset), align=4)
 
     return _lanes(tile, types.intp), generate
 
@@ -198,7 +274,7 @@ def put(typing: Any, tile: Any, row: Any, value: Any) -> tuple:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         offset = builder.mul(values[1], values[1].type(LANES))
-        builder.store(values[2], _address(context, builder, tile, values[0], offset), align=4)
+        builder.store(values[2], address(context, builder, tile, values[0], offset), align=4)
 
     return types.none(tile, types.intp, _lanes), generate
 
@@ -213,7 +289,7 @@ def transpose(typing: Any, source: Any, first: Any, step: Any, tile: Any, row: A
         for lane in range(LANES):
             offset = builder.add(start, builder.mul(stride, stride.type(lane)))
             rows.append(
-                builder.load(_address(context, builder, source, source_value, offset), align=4)
+                builder.load(address(context, builder, source, source_value, offset), align=4)
             )
         # Four rounds of perfect shuffles transpose a 16 x 16 matrix.
         half = LANES // 2
@@ -227,6 +303,6 @@ def transpose(typing: Any, source: Any, first: Any, step: Any, tile: Any, row: A
             ]
         for i, value in enumerate(rows):
             offset = builder.mul(builder.add(top, top.type(i)), top.type(LANES))
-            builder.store(value, _address(context, builder, tile, tile_value, offset), align=4)
+            builder.store(value, address(context, builder, tile, tile_value, offset), align=4)
 
     return types.none(source, types.intp, types.intp, tile, types.intp), generate
