@@ -80,7 +80,10 @@ class Aligner:
 
         if starts[-1] <= _FRAMES_PER_CHUNK and len(arrays) == 1:
             return self._chunk_moments(arrays[0], order, beam)
-        chunks = spans(int(starts[-1]), _FRAMES_PER_CHUNK)
+        n_chunks = _round_up(
+            -(-starts[-1] // _FRAMES_PER_CHUNK), 4
+        )  # so that they share out evenly
+        chunks = spans(int(starts[-1]), int(-(-starts[-1] // n_chunks)))
         total = Moments(np.zeros(()), np.zeros(()), 0.0)
         for batch in spans(len(chunks), _CHUNKS_AT_ONCE):
             total = sum(thread_map(of_chunk, chunks[batch]), total)

@@ -5,7 +5,8 @@ from sklearn.cluster import kmeans_plusplus
 
 from ..core.containers import Features
 from ..core.mixture import Mixture
-from ..core.store import StoredArray
+from ..core.parallel import thread_map
+from ..core.store import StoredArray, opened
 from .alignment import Aligner, Moments
 
 _KMEANS_ITERATIONS = 8
@@ -26,9 +27,14 @@ def thin(features: Features, max_frames: int | None) -> tuple[np.ndarray, int]:
 def load_frames(shard: tuple[Features, np.ndarray, int]) -> list[np.ndarray]:
     """Return the frames that `thin` chose: views of arrays in memory, read once from files."""
     features, firsts, step = shard
+    stored = [row for row, item in enumerate(features.items) if isinstance(item, StoredArray)]
+    read = thread_map(
+        lambda row: np.array(opened(features.items[row])[firsts[row] :: step]), stored
+    )
+    loaded = dict(zip(stored, read, strict=True))
     return [
-        np.array(item.open()[first::step]) if isinstance(item, StoredArray) else item[first::step]
-        for item, first in zip(features.items, firsts, strict=True)
+        loaded[row] if row in loaded else opened(item)[firsts[row] :: step]
+        for row, item in enumerate(features.items)
     ]
 
 
