@@ -151,7 +151,11 @@ def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
     svm = t_norm(_svm(max_impostors=300))
     systems: dict[str, list[Any]] = {
         "GSV": [MAPAdapter(relevance_factor=16), NAPTransform(16, train_on="subspace?"), svm],
-        "FSH": [jfa("supervector"), Fishervoice(train_on="subspace?"), t_norm(CosineScorer())],
+        "FSH": [
+            jfa("supervector"),
+            Fishervoice(shrinkage=0.9, train_on="subspace?"),
+            t_norm(CosineScorer()),
+        ],
         "JSV": [jfa("supervector"), svm],
         "JFA": [t_norm(ZNorm(JFAScorer(train_on="subspace?"), 300, train_on="cohort?"))],
         "JSF": [jfa(jsf_factors), Normalizer(), svm],

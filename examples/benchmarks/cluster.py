@@ -49,8 +49,8 @@ class Work:
 
     def __init__(self, options: Options) -> None:
         self.options, self.n_gaussians = options, options.scaled(512, 16)
-        table = _generated.corpus_table(options.scaled(1000, 24))
-        n_frames = options.scaled(6000, 500)
+        table = _generated.corpus_table(options.scaled(4806, 24))
+        n_frames = options.scaled(1250, 500)
         self.features = _generated.features_on_disk(table, n_frames, options.folder())
         self.ubm = sv.GMMUBM(self.n_gaussians, max_iter=2).fit(self.features)
 

@@ -1,6 +1,7 @@
 """Arrays that live on disk."""
 
 import os
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
+# File times advance in ticks of up to this long, in nanoseconds, on the usual file systems.
 _CLOCK_TICK = 20_000_000
+# NumPy parses headers with `ast`, which early releases of Python 3.11 cannot run in two threads.
+_HEADER_LOCK = threading.Lock()
 
 
 def file_identity(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
@@ -36,6 +40,11 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def _mapped(path: str) -> np.ndarray:
+    with _HEADER_LOCK:
+        return np.asarray(np.load(path, mmap_mode="r"))
+
+
 @dataclass(frozen=True)
 class StoredArray:
     """A ``.npy`` file that is mapped on demand. It pickles as its name, and keeps nothing open."""
@@ -48,7 +57,7 @@ class StoredArray:
     def at(cls, path: str | os.PathLike[str]) -> "StoredArray":
         """Refer to an existing file. A damaged one raises ValueError or EOFError."""
         path = os.path.abspath(path)
-        return cls(path, np.load(path, mmap_mode="r").shape, os.stat(path).st_mtime_ns)
+        return cls(path, _mapped(path).shape, os.stat(path).st_mtime_ns)
 
     @classmethod
     def write(cls, path: str | os.PathLike[str], array: np.ndarray) -> "StoredArray":
@@ -59,7 +68,7 @@ class StoredArray:
 
     def open(self) -> np.ndarray:
         """Map the file, read-only."""
-        array = np.asarray(np.load(self.path, mmap_mode="r"))
+        array = _mapped(self.path)
         if array.shape != self.shape:
             raise ValueError(
                 f"{self.path} has changed from shape {self.shape} to {array.shape} since it was "

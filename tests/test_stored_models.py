@@ -1,0 +1,59 @@
+"""Model files of every format version must open and score as they did.
+
+Never rewrite a stored file. For a new format version, add one by running this script.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+
+import spkverif as sv
+from spkverif.io.models import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "data"
+
+
+def outputs(model, recordings, table):
+    corpus = table.assign(path=recordings)
+    staff = sv.enroll(model, corpus, corpus.speaker)
+    return model.transform(recordings), staff.transform(recordings)
+
+
+def write_current_version():
+    background = sv.make_corpus(12, 2, 1, 2.0).drop(columns="channel")
+    few_cepstra = sv.FrontEnd(sv.MFCC(4))
+    default = sv.recipes.default(2).set_params(max_sources=3)
+    default.estimator.estimators = default.estimator.estimators[-2:]
+    models = {
+        "default": default,
+        "gmm_svm": sv.recipes.gmm_svm(2),
+        "smap_voting": sv.recipes.smap_voting(1, 4),
+        "hkpolyu": sv.recipes.hkpolyu(3, 2),
+        "ivector_plda": sv.recipes.ivector_plda(2, 4),
+        "gmm_scorer": make_pipeline(few_cepstra, sv.GMMScorer(sv.GMMUBM(4))),
+        "pca": make_pipeline(sv.FrontEnd(), sv.GMMUBM(2), sv.MAPAdapter(), PCA(5), sv.PLDA()),
+    }
+    new = sv.make_corpus(2, 1, 1, 2.0, random_state=1)
+    recordings, table = [sv.read_audio(path) for path in new.path], new[["speaker", "gender"]]
+    for model in models.values():
+        model.fit(background, background.speaker)
+    expected = {name: outputs(model, recordings, table) for name, model in models.items()}
+    FOLDER.mkdir(exist_ok=True)
+    sv.save((models, recordings, table, expected), FOLDER / f"format_{FORMAT_VERSION}.skops")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_models_score_and_enrol_as_they_did(version):
+    models, recordings, table, expected = sv.load(FOLDER / f"format_{version}.skops")
+    assert len(models) >= 7
+    for name, model in models.items():
+        for now, then in zip(outputs(model, recordings, table), expected[name], strict=True):
+            np.testing.assert_allclose(now, then, rtol=0.01, atol=0.01 * then.std(), err_msg=name)
+
+
+if __name__ == "__main__":
+    write_current_version()
