@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from ..core.containers import Features, Statistics, Vectors
 from ..core.models import fit_background, relearnt
 from ..core.rows import Bundle, take_rows
 from ..core.scorer import Question
@@ -74,6 +75,11 @@ class Augmented(Wrapper):
         ):
             raise ValueError(
                 f"speeds must list numbers from 0.5 to 2 other than 1, not {self.speeds!r}."
+            )
+        if isinstance(X, Features | Statistics | Vectors):
+            raise TypeError(
+                f"Augmented alters audio, but was given {type(X).__name__}. Put it around the "
+                "whole model: Augmented(make_pipeline(FrontEnd(), ...))."
             )
         corpus, names = as_corpus(X), np.asarray(y).astype(str).astype(object)
         rows = spread_over_speakers(corpus, names, np.arange(len(corpus)), self.max_sources)

@@ -116,6 +116,9 @@ class SystemSelector(NamedMembers, RatioScorer):
         ranked = sorted(range(len(rocs)), key=lambda k: (rocs[k].min_dcf(self.cost), rocs[k].eer))
         return ranked[: self.n_best]
 
+    def _do_without_trials(self, problem: str) -> None:
+        raise ValueError(problem)  # whatever `strict` is: there is nothing to choose by
+
     def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
         pairs, given = self._usable(X, names, pairs), self._given()
         each_alone = Groups.one_each(names)

@@ -68,6 +68,12 @@ class Calibration:
     strangers: Tail  # of any gender
 
     @classmethod
+    def none(cls, n_members: int) -> "Calibration":
+        """The mean of the members, which has no thresholds."""
+        tail = Tail(np.empty(0), np.empty(0), 0)
+        return cls(np.full(n_members, 1 / n_members), 0.0, 0.0, False, tail, tail)
+
+    @classmethod
     def learn(
         cls,
         fusion: ScoreFusion,
@@ -101,6 +107,11 @@ class Calibration:
 
     def threshold(self, question: Question) -> float:
         """The least fused score that accepts."""
+        if not self.strangers.n_trials:
+            raise ValueError(
+                f"{question.call} needs a threshold, but this model had too few speakers to "
+                "calibrate. Fit it on more speakers, then call enroll."
+            )
         if question.false_alarm is not None:
             tail = self.strangers if question.call == "identify" else self.impostors
             return float(with_floor(np.array(tail.threshold(question.false_alarm)), self.doubt))

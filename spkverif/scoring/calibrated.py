@@ -11,6 +11,7 @@ from ..core.scorer import Question
 from ..core.trials import Pairs, check_both_kinds
 from ..core.validation import check_choice
 from ._calibration import Calibration, with_floor
+from ._fold_trials import SizeCorrection
 from .fusion import ScoreFusion
 from .held_out import HeldOutScorer
 
@@ -54,6 +55,15 @@ class RatioScorer(HeldOutScorer):
         everyone = np.arange(scores.shape[1])
         pairs = self._usable(X, names, pairs)
         self._calibrations = [Calibration.learn(self._fusion(), names, pairs, scores, everyone)]
+
+    def _do_without_trials(self, problem: str) -> None:
+        check_choice(self, "strict", (True, False))
+        if self.strict:
+            raise ValueError(problem)
+        warnings.warn(f"{problem} This model can rank speakers, but not decide.", stacklevel=5)
+        n_members = len(self._unfitted())
+        self._size_correction = SizeCorrection.none(n_members)
+        self._calibrations = [Calibration.none(n_members)]
 
     def _conditions(self, speakers: Bundle) -> np.ndarray:
         """The calibration of each speaker."""
@@ -103,6 +113,7 @@ class Calibrated(RatioScorer):
     strict : bool, default=True
         Refuse training data in which the trial rule finds no target trial. If False, warn and
         use pairs of one session instead or, lacking those too, learn only false-alarm rates.
+        With no more speakers than folds, it then learns nothing, and makes no decisions.
     refit_ubm : bool, default=False
         Train a `GMMUBM` at the head of `estimator` anew in each fold, instead of once on all
         speakers. It takes longer, and matters for i-vectors from a small background.

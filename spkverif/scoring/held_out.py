@@ -80,12 +80,18 @@ class HeldOutScorer(Composite):
         head = list(takewhile(lambda step: isinstance(step[1], shared), model.steps[:-1]))
         return *fit_steps(head, X, y, model.memory, memo), model[len(head) :]
 
+    def _do_without_trials(self, problem: str) -> None:
+        """Called in place of `_learn` when there are too few speakers to hold any out."""
+        raise ValueError(problem)
+
     def _splits(self, X: Any, y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         names = identities(X, y)
         usable = np.intersect1d(training_rows(self, X, self.train_on), original_rows(X))
         if all(isinstance(model, FrozenEstimator) for model in self._unfitted()):
             yield np.arange(len(y)), usable
             return
+        if isinstance(self.cv, Integral) and len(set(names)) <= int(self.cv):
+            return  # no fold would hold two speakers
         cv = SpeakerKFold(int(self.cv)) if isinstance(self.cv, Integral) else self.cv
         if not is_list_like(cv) and not hasattr(cv, "get_n_splits"):
             raise ValueError(
@@ -103,6 +109,12 @@ class HeldOutScorer(Composite):
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         names, splits = identities(X, y), list(self._splits(X, y))
         members = self._unfitted()
+        if not splits:
+            self._do_without_trials(
+                f"{type(self).__name__} has too little data to calibrate: {len(set(names))} "
+                f"speakers are too few for cv={self.cv!r}, as a fold must hold out two. Add "
+                "speakers, or fit on background speakers and then call enroll."
+            )
         parts = map_sharing(
             lambda m, X, memo: self._fit_head(m, X, y, memo),
             members,
@@ -110,17 +122,31 @@ class HeldOutScorer(Composite):
             fitted=False,
         )
         heads, inputs, tails = map(list, zip(*parts, strict=True))
+
+        def trials_of(train: np.ndarray, test: np.ndarray) -> FoldTrials:
+            try:
+                models = [m for m, _ in _fit_each(tails, _take_each(inputs, train), y[train])]
+                for model in models:
+                    check_unseen(model, names[test])
+                return score_fold(models, _take_each(inputs, test), X, names, test)
+            except ValueError as error:
+                n_trained, n_speakers = len(set(names[train])), len(set(names))
+                if n_trained == n_speakers or n_trained >= _ENOUGH_SPEAKERS:
+                    raise
+                raise ValueError(
+                    f"In a fold of {type(self).__name__}, which trains on only {n_trained} of the "
+                    f"{n_speakers} speakers: {error}"
+                ) from error
+
         folds = []
         with progress("Held-out folds", len(splits)) as advance, warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the final fit says it once
             for train, test in splits:
                 if len(test) > 1:
-                    models = [m for m, _ in _fit_each(tails, _take_each(inputs, train), y[train])]
-                    for model in models:
-                        check_unseen(model, names[test])
-                    folds.append(score_fold(models, _take_each(inputs, test), X, names, test))
+                    folds.append(trials_of(train, test))
                 advance()
-        self._learn_from(X, names, folds)
+        if splits:
+            self._learn_from(X, names, folds)
         self.tuned_speakers_ = names[:0]  # those given to `refit_thresholds`
         fitted = _fit_each(tails, inputs, y)
         self.estimators_ = [
