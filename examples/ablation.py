@@ -52,7 +52,7 @@ def telephone(waveform: np.ndarray, rate: int) -> np.ndarray:
 
 def with_tests_changed(model, corpus: pd.DataFrame, trials: pd.DataFrame, change: Callable):
     """Score `trials` again, with each test changed and each enrolment as it is."""
-    changed = corpus.assign(id=corpus.path + " changed", distortion=change)
+    changed = corpus.assign(id=corpus.path + " changed", distortion=[change] * len(corpus))
     both = pd.concat([corpus.assign(id=corpus.path), changed])
     return sv.evaluate(model, both, trials=trials.assign(test=trials.test + " changed"))
 
