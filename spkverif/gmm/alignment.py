@@ -80,9 +80,9 @@ class Aligner:
 
         if starts[-1] <= _FRAMES_PER_CHUNK and len(arrays) == 1:
             return self._chunk_moments(arrays[0], order, beam)
-        n_chunks = _round_up(
-            -(-starts[-1] // _FRAMES_PER_CHUNK), 4
-        )  # so that they share out evenly
+        n_chunks = -(-starts[-1] // _FRAMES_PER_CHUNK)
+        if n_chunks > 1:
+            n_chunks = _round_up(n_chunks, 4)  # so that they share out evenly
         chunks = spans(int(starts[-1]), int(-(-starts[-1] // n_chunks)))
         total = Moments(np.zeros(()), np.zeros(()), 0.0)
         for batch in spans(len(chunks), _CHUNKS_AT_ONCE):
