@@ -1,9 +1,9 @@
 """Train a GMM-SVM system on half of the speakers, enrol the others, and print the error rates."""
 
 import argparse
+import sys
 
 import pandas as pd
-from _script import run
 
 import spkverif as sv
 
@@ -73,4 +73,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    try:
+        main()
+    except (ValueError, OSError) as error:
+        sys.exit(f"Error: {error}")
