@@ -45,7 +45,7 @@ class SpeakerKFold(BaseCrossValidator):
         originals = original_rows(X)
         rows = pd.DataFrame({"session": codes(X, "session"), "gender": codes(X, "gender")})
         # An unlabelled recording counts as a session of its own.
-        rows["session"] = rows["session"].where(rows["session"] >= 0, -1 - rows.index)
+        rows["session"] = rows["session"].where(rows["session"] >= 0, -1 - np.arange(len(rows)))
         speakers = (
             rows.iloc[originals]
             .groupby(names[originals], sort=False)  # how labels are spelt must not matter
