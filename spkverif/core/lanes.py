@@ -257,26 +257,16 @@ def prefetch(typing: Any, array: Any, offset: Any) -> tuple:
     return types.none(array, types.intp), generate
 
 
-@intrinsic
-def get(typing: Any, tile: Any, row: Any) -> tuple:
+@helper
+def get(tile: np.ndarray, row: Any) -> Any:
     """Read a row of a tile."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        offset = builder.mul(values[1], values[1].type(LANES))
-        return builder.load(address(context, builder, tile, values[0], offset), align=4)
-
-    return _lanes(tile, types.intp), generate
+    return load(tile, np.intp(row) * LANES)
 
 
-@intrinsic
-def put(typing: Any, tile: Any, row: Any, value: Any) -> tuple:
+@helper
+def put(tile: np.ndarray, row: Any, value: Any) -> None:
     """Write a row of a tile."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        offset = builder.mul(values[1], values[1].type(LANES))
-        builder.store(values[2], address(context, builder, tile, values[0], offset), align=4)
-
-    return types.none(tile, types.intp, _lanes), generate
+    store(tile, np.intp(row) * LANES, value)
 
 
 @intrinsic

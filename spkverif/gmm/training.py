@@ -27,15 +27,12 @@ def thin(features: Features, max_frames: int | None) -> tuple[np.ndarray, int]:
 def load_frames(shard: tuple[Features, np.ndarray, int]) -> list[np.ndarray]:
     """Return the frames that `thin` chose: views of arrays in memory, read once from files."""
     features, firsts, step = shard
-    stored = [row for row, item in enumerate(features.items) if isinstance(item, StoredArray)]
-    read = thread_map(
-        lambda row: np.array(opened(features.items[row])[firsts[row] :: step]), stored
-    )
-    loaded = dict(zip(stored, read, strict=True))
-    return [
-        loaded[row] if row in loaded else opened(item)[firsts[row] :: step]
-        for row, item in enumerate(features.items)
-    ]
+
+    def chosen(row: int) -> np.ndarray:
+        frames = opened(features.items[row])[firsts[row] :: step]
+        return np.array(frames) if isinstance(features.items[row], StoredArray) else frames
+
+    return thread_map(chosen, range(len(features)))
 
 
 def starting_sample(features: Features, n_gaussians: int) -> np.ndarray:
