@@ -56,6 +56,22 @@ def some(items: Collection[Any], limit: int = 5) -> str:
     return ", ".join(shown[:limit]) + more
 
 
+def is_pair(item: Any) -> bool:
+    """Whether `item` is ``(waveform, sample_rate)``."""
+    return (
+        isinstance(item, tuple | list)
+        and len(item) == 2
+        and isinstance(item[1], Real)
+        and np.ndim(item[0]) > 0
+    )
+
+
+def is_one_recording(X: Any) -> bool:
+    """Whether `X` is a path, a file's bytes, a file object or a pair, and not a batch."""
+    is_file = isinstance(X, str | os.PathLike | bytes | bytearray | memoryview)
+    return is_file or callable(getattr(X, "read", None)) or is_pair(X)
+
+
 def _form_of(X: Any) -> str | None:
     """Which of the four forms `X` is in, if that is plain to see."""
     if isinstance(X, Features | Statistics):
@@ -64,12 +80,11 @@ def _form_of(X: Any) -> str | None:
         return "recordings" if "path" in X else "vectors"
     if isinstance(X, Vectors) or (isinstance(X, np.ndarray) and X.ndim == 2):
         return "vectors"
-    if isinstance(X, str | os.PathLike):
+    if is_one_recording(X):
         return "recordings"
     if isinstance(X, list | tuple | pd.Series | np.ndarray) and getattr(X, "ndim", None) != 0:
         first = next(iter(X), None)
-        is_pair = isinstance(first, tuple) and len(first) == 2 and np.ndim(first[0]) > 0
-        if is_pair or isinstance(first, str | os.PathLike):
+        if is_one_recording(first):
             return "recordings"
         if isinstance(first, np.ndarray) and first.ndim == 2:
             return "Features"

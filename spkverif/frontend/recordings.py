@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.containers import Features, Statistics, Vectors
-from ..core.validation import some
+from ..core.validation import is_one_recording, is_pair, some
 from ..io.audio import MAX_RATE, MIN_RATE
 
 _FORMS = "a corpus table, a list of paths or a list of (waveform, sample_rate) pairs"
@@ -54,15 +53,6 @@ class Recording:
         raise ValueError(f"The side of {self.name} must be 'A', 'B' or an integer from 0.")
 
 
-def _is_pair(item: Any) -> bool:
-    return (
-        isinstance(item, tuple | list)
-        and len(item) == 2
-        and isinstance(item[1], Real)
-        and np.ndim(item[0]) > 0
-    )
-
-
 def as_corpus(X: Any) -> pd.DataFrame:
     """Give recordings as a corpus table.
 
@@ -80,8 +70,8 @@ def as_corpus(X: Any) -> pd.DataFrame:
             f"Expected {_FORMS}, not one path. Pass [{os.fspath(X)!r}] for one recording, or "
             "read_corpus(path) for a folder or a table."
         )
-    if _is_pair(X):
-        raise TypeError(f"Expected {_FORMS}, not one pair. Pass [(waveform, sample_rate)].")
+    if is_one_recording(X):
+        raise TypeError(f"Expected {_FORMS}, not one recording. Put it in a list.")
     if isinstance(X, Features | Statistics | Vectors | Mapping | Set) or not (
         isinstance(X, Iterable) and hasattr(X, "__len__")
     ):
@@ -99,7 +89,7 @@ def as_corpus(X: Any) -> pd.DataFrame:
 def _source(cell: Any, row: int) -> str | tuple[np.ndarray, int]:
     if isinstance(cell, str | os.PathLike):
         return os.fspath(cell)
-    if not _is_pair(cell):
+    if not is_pair(cell):
         is_audio = isinstance(cell, np.ndarray | tuple | list | float)
         hint = " A waveform needs its rate after it." if is_audio else ""
         raise TypeError(f"Expected {_FORMS}, but recording {row} is {type(cell).__name__}.{hint}")

@@ -159,7 +159,7 @@ def test_one_bad_file_among_five_is_named(paths, samples, rate, message):
     [
         ([], "list is empty"),
         ("a.wav", r"Pass \['a.wav'\]"),
-        ((speech(), 8000), "not one pair"),
+        ((speech(), 8000), "not one recording"),
         ([speech()], "needs its rate"),
         ([(speech(), 8)], "sample rate"),
         ([(np.stack([speech(), speech()]), 8000)], "transpose"),
