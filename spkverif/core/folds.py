@@ -27,6 +27,8 @@ class SpeakerKFold(BaseCrossValidator):
     random_state : int, RandomState or None, default=None
     """
 
+    __metadata_request__split = {"groups": True}
+
     def __init__(self, n_splits: int = 3, *, shuffle: bool = False, random_state: Any = None):
         self.n_splits = n_splits
         self.shuffle = shuffle

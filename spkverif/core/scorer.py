@@ -138,29 +138,39 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """As `transform`, but with two speakers the second's lead, of shape (n_tests,)."""
-        scores = self.transform(X)
+        scores = np.asarray(self.transform(X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the closest enrolled speaker, of shape (n_tests,). See also `identify`."""
-        closest = self.transform(X).argmax(axis=1)
+        closest = np.asarray(self.transform(X)).argmax(axis=1)
         return self.classes_[closest]
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the enrolled speakers as text: the names of the columns of `transform`."""
+        check_is_fitted(self)
+        return self.classes_.astype(str).astype(object)
+
+    @serial_blas()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of `predict`. To measure verification, use `neg_eer`."""
+        """Return the accuracy of `predict` or, if none of the speakers is enrolled, `neg_eer`.
+
+        A search over a corpus never gets the accuracy, unless it says ``scoring="accuracy"``.
+        """
+        from .searches import verification_score  # which builds on this module
+
         check_is_fitted(self)
         enrolled = np.isin(np.asarray(y).astype(str), self.classes_.astype(str))
-        advice = (
-            "To compare models on new speakers, use scoring=spkverif.neg_eer with "
-            "cv=spkverif.SpeakerKFold()."
-        )
-        if not enrolled.any():
-            raise ValueError(f"None of these speakers is enrolled, so accuracy is void. {advice}")
+        if sample_weight is not None and not enrolled.any():
+            raise ValueError("None of these speakers is enrolled, and the EER takes no weights.")
+        if (figure := verification_score(self, X, y, enrolled)) is not None:
+            return figure
         if not enrolled.all():
             warnings.warn(
                 f"{np.sum(~enrolled)} of {enrolled.size} recordings are of speakers who are not "
-                f"enrolled, and count as errors. {advice}",
-                stacklevel=2,
+                "enrolled, and count as errors. To compare models on new speakers, use "
+                "scoring=spkverif.neg_eer with cv=spkverif.SpeakerKFold().",
+                stacklevel=3,
             )
         return float(super().score(X, y, sample_weight))
 

@@ -1,20 +1,26 @@
 """The trial rule: which pairs of a corpus's recordings are compared."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .callers import warn_caller
 from .conditions import column_values
 from .containers import table_of
-from .models import speakers_seen
+from .models import embed, fitted_parts, fitted_scorer_of, speakers_seen
 from .parallel import spans
+from .speakers import Groups
 from .validation import some
 
 MAX_TRIALS = 2_000_000
 _MIN_SPEAKERS_PER_POOL = 8
+
+SHARED_IDS = (
+    "If two corpora only happen to share ids, give the speakers of one a prefix: "
+    'corpus.assign(speaker="new-" + corpus.speaker.astype(str)).'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +83,11 @@ def warn_without_sessions(X: Any) -> None:
     """Warn if same-session pairs cannot be told from others."""
     unlabelled = codes(X, "session") < 0
     if unlabelled.any():
-        warnings.warn(
+        warn_caller(
             f"{unlabelled.sum()} of {len(unlabelled)} recordings have no session label, so target "
             "trials may pair recordings of one session, and the result is optimistic. "
             "Add a 'session' column to the corpus. Steps from other libraries, such as PCA, pass "
-            "it on only inside a wrapper.",
-            stacklevel=5,
+            "it on only inside a wrapper."
         )
 
 
@@ -106,5 +111,36 @@ def check_unseen(model: Any, names: np.ndarray) -> None:
     if seen:
         raise ValueError(
             f"The model was trained on {len(seen)} of the test speakers ({some(seen)}), which "
-            "would flatter it. Use other speakers; in a search, cv=SpeakerKFold()."
+            "would flatter it. Use other speakers; in a search, cv=SpeakerKFold() with "
+            f"scoring=neg_eer. {SHARED_IDS}"
         )
+
+
+def warn_if_met(model: Any, names: np.ndarray, *, trained: bool = True) -> None:
+    """Warn of speakers on whom the thresholds of `model` were set, or on whom it was `trained`."""
+    parts = fitted_parts(model)
+    tuned = {name for part in parts for name in getattr(part, "tuned_speakers_", ())}
+    learnt = speakers_seen(model) if trained else set()
+    for what, seen in (("model was trained", learnt), ("thresholds were set", tuned)):
+        if met := sorted(seen & set(names.tolist())):
+            warn_caller(
+                f"The {what} on {len(met)} of these speakers ({some(met)}), so the result is "
+                f"optimistic. {SHARED_IDS}"
+            )
+
+
+def trials_by_rule(X: Any, names: np.ndarray, max_trials: int = MAX_TRIALS) -> Pairs:
+    """Return the pairs of `X` that the rule keeps; there must be some of both kinds."""
+    pairs = all_pairs(X, names, max_trials)
+    pairs = pairs[pairs.allowed]
+    check_both_kinds(pairs.target)
+    warn_without_sessions(X)
+    return pairs
+
+
+def score_trials(model: Any, X: Any, names: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """Enrol each recording of `X` alone, and return the scores of `pairs`, of shape (n_pairs,)."""
+    warn_if_met(model, names, trained=False)
+    scorer, embedded = fitted_scorer_of(model), embed(model, X)
+    speakers = scorer._enroll(embedded, Groups.one_each(names))
+    return scorer._score_pairs(embedded, speakers, pairs.test, pairs.model)

@@ -1,7 +1,7 @@
 """Measuring a fitted model on the trials of a corpus."""
 
 import os
-import warnings
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,48 +10,20 @@ import pandas as pd
 
 from ..core.containers import table_of, take
 from ..core.metrics import SRE2006, CostLike, as_cost, eer, min_dcf
-from ..core.models import embed, fitted_parts, fitted_scorer_of, speakers_seen
+from ..core.models import embed, fitted_scorer_of
 from ..core.parallel import serial_blas
 from ..core.rows import take_rows
-from ..core.speakers import Groups, speakers_of
+from ..core.searches import negated_figure
+from ..core.speakers import speakers_of
 from ..core.trials import (
     MAX_TRIALS,
-    Pairs,
-    all_pairs,
-    check_both_kinds,
     check_unseen,
-    warn_without_sessions,
+    score_trials,
+    trials_by_rule,
+    warn_if_met,
 )
-from ..core.validation import some
 from ._lists import TrialList, recording_ids
 from .result import Result
-
-
-def _warn_if_met(model: Any, names: np.ndarray, stacklevel: int) -> None:
-    parts = fitted_parts(model)
-    tuned = {name for part in parts for name in getattr(part, "tuned_speakers_", ())}
-    for what, seen in (("model was trained", speakers_seen(model)), ("thresholds were set", tuned)):
-        if met := sorted(seen & set(names.tolist())):
-            warnings.warn(
-                f"The {what} on {len(met)} of these speakers ({some(met)}), so the result is "
-                "optimistic.",
-                stacklevel=stacklevel,
-            )
-
-
-def _score_by_rule(
-    model: Any, X: Any, labels: np.ndarray, max_trials: int = MAX_TRIALS
-) -> tuple[Pairs, np.ndarray]:
-    scorer, names = fitted_scorer_of(model), labels.astype(str)
-    check_unseen(model, names)
-    pairs = all_pairs(X, names, max_trials)
-    pairs = pairs[pairs.allowed]
-    check_both_kinds(pairs.target)
-    warn_without_sessions(X)
-    _warn_if_met(model, names, stacklevel=5)
-    embedded = embed(model, X)
-    speakers = scorer._enroll(embedded, Groups.one_each(names))
-    return pairs, scorer._score_pairs(embedded, speakers, pairs.test, pairs.model)
 
 
 def _score_list(model: Any, X: Any, trials: TrialList, names: np.ndarray | None) -> np.ndarray:
@@ -113,13 +85,15 @@ def evaluate(
         if enrollment is not None:
             raise ValueError("enrollment belongs to a trial list: pass trials too.")
         labels, ids = speakers_of("evaluate", corpus, y), recording_ids(table)
-        pairs, scores = _score_by_rule(model, corpus, labels, int(max_trials))
+        fitted_scorer_of(model)
+        check_unseen(model, labels.astype(str))
+        pairs = trials_by_rule(corpus, labels.astype(str), int(max_trials))
         scored = pd.DataFrame(
             {
                 "model": ids[pairs.model],
                 "test": ids[pairs.test],
                 "target": pairs.target,
-                "score": scores,
+                "score": score_trials(model, corpus, labels.astype(str), pairs),
             }
         )
         return Result(scored, cost, table, labels, (pairs.model, pairs.test))
@@ -138,7 +112,7 @@ def evaluate(
         raise ValueError(
             "The trial list needs both target and non-target trials, but has one kind."
         )
-    _warn_if_met(model, in_use, stacklevel=4)
+    warn_if_met(model, in_use)
     scored = scored.assign(score=_score_list(model, corpus, given, names))
     speakers = given.inferred_speakers(len(table)) if names is None else names
     return Result(scored, cost, table, speakers, rows)
@@ -147,12 +121,11 @@ def evaluate(
 @serial_blas()
 def neg_eer(estimator: Any, X: Any, y: Any = None) -> float:
     """Minus the equal error rate under the trial rule: a ``scoring=`` for `SpeakerKFold` folds."""
-    pairs, scores = _score_by_rule(estimator, X, speakers_of("neg_eer", X, y))
-    return -eer(pairs.target, scores)
+    return negated_figure(eer, estimator, X, speakers_of("neg_eer", X, y))
 
 
 @serial_blas()
 def neg_min_dcf(estimator: Any, X: Any, y: Any = None, *, cost: CostLike = SRE2006) -> float:
     """Minus the normalised minDCF under the trial rule: a ``scoring=`` like `neg_eer`."""
-    pairs, scores = _score_by_rule(estimator, X, speakers_of("neg_min_dcf", X, y))
-    return -min_dcf(pairs.target, scores, cost)
+    figure = partial(min_dcf, cost=cost)
+    return negated_figure(figure, estimator, X, speakers_of("neg_min_dcf", X, y))

@@ -143,7 +143,7 @@ def identify(model: Any, X: Any, false_alarm: float = 0.01) -> np.ndarray:
     scorer = fitted_scorer_of(model)
     per_trial = -np.expm1(np.log1p(-_check_rate(false_alarm)) / max(1, len(scorer.classes_)))
     thresholds = _thresholds(model, scorer.speakers_, Question("identify", None, per_trial))
-    scores = model.transform(X)
+    scores = np.asarray(model.transform(X))
     accepted = scores >= thresholds
     closest = np.where(accepted, scores, -np.inf).argmax(axis=1)
     return np.where(accepted.any(axis=1), scorer.classes_.astype(object)[closest], np.array(None))
