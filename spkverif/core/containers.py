@@ -72,6 +72,8 @@ class Features:
         Frames per recording.
     """
 
+    origin: tuple[str, ...] = ()  # marks of the fitted steps that made it; see `core.origin`
+
     def __init__(self, arrays: Sequence[Any], table: pd.DataFrame | None = None) -> None:
         self.items = [self._as_item(array) for array in arrays]
         self.table = _checked_table(table, len(self.items))
@@ -110,7 +112,9 @@ class Features:
         if isinstance(key, int | np.integer):
             return opened(self.items[key]).astype(np.float32, copy=False)
         rows = np.arange(len(self))[key]
-        return Features([self.items[row] for row in rows], self.table.iloc[rows])
+        subset = Features([self.items[row] for row in rows], self.table.iloc[rows])
+        subset.origin = self.origin
+        return subset
 
     def __getstate__(self) -> dict[str, Any]:
         return _state(self)
@@ -136,6 +140,8 @@ class Statistics:
     table : DataFrame, optional
         One corpus row per recording.
     """
+
+    origin: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -209,6 +215,8 @@ class Vectors(NDArrayOperatorsMixin):
 
     # Not an ndarray subclass: `joblib.hash` would overlook the table, and serve stale results.
 
+    origin: tuple[str, ...] = ()
+
     def __init__(self, array: Any, table: pd.DataFrame | None = None) -> None:
         self.array = np.asarray(array)
         if self.array.ndim != 2:
@@ -248,7 +256,9 @@ class Vectors(NDArrayOperatorsMixin):
         picked = self.array[rows]
         if isinstance(rows, tuple) or picked.ndim != 2:
             return picked
-        return Vectors(picked, self.table.iloc[np.arange(len(self))[rows]])
+        subset = Vectors(picked, self.table.iloc[np.arange(len(self))[rows]])
+        subset.origin = self.origin
+        return subset
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.array[key] = value

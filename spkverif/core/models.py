@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .containers import Vectors, table_of
+from .origin import check_origin
 from .rows import Bundle
 from .scorer import Scorer
 
@@ -155,7 +156,10 @@ def run_steps(steps: list[Any], X: Any, memo: Memo | None = None) -> Any:
 def embed(model: Any, X: Any, memo: Memo | None = None) -> Bundle:
     """Do all of a fitted model's work on `X` that depends on no speaker."""
     steps, scorer = split(model)
-    return scorer._embed(run_steps(steps, X, memo))
+    X = run_steps(steps, X, memo)
+    embedded = scorer._embed(X)
+    check_origin(scorer, X)
+    return embedded
 
 
 def _fingerprint(step: Any) -> Any:

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .metrics import Cost
+from .origin import all_or_nothing, check_origin, origin_of
 from .parallel import serial_blas, spans
 from .rows import Bundle, n_rows, take_rows
 from .speakers import Groups, as_labels, identities
@@ -43,6 +44,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     classes_: np.ndarray
     speakers_: Bundle
+    origin_: tuple[str, ...] = ()
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         raise NotImplementedError
@@ -93,6 +95,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
             )
         embedded = self._fit(X, y)
         self.training_speakers_ = np.unique(identities(X, y))
+        self.origin_ = origin_of(X)
         return embedded
 
     def _score_pairs(
@@ -120,11 +123,12 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         if not hasattr(X, "__len__") and hasattr(X, "__array__"):
             X = np.asarray(X)
-        labels = as_labels(self, X, y)
-        embedded = self._fit_background(X, labels)
-        rows = self._rows_to_enroll(X, labels)
-        groups = Groups.by_label(labels[rows], identities(X, labels)[rows])
-        self._hold(self._enroll(take_rows(embedded, rows), groups), np.unique(labels))
+        with all_or_nothing(self, X):
+            labels = as_labels(self, X, y)
+            embedded = self._fit_background(X, labels)
+            rows = self._rows_to_enroll(X, labels)
+            groups = Groups.by_label(labels[rows], identities(X, labels)[rows])
+            self._hold(self._enroll(take_rows(embedded, rows), groups), np.unique(labels))
         return self
 
     @serial_blas()
@@ -132,6 +136,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Return scores of shape (n_tests, n_speakers), one column per `classes_`."""
         check_is_fitted(self)
         embedded = self._embed(X)
+        check_origin(self, X)
         if not len(self.classes_):
             raise ValueError("Nobody is enrolled. Call enroll first.")
         return np.asarray(self._score(embedded, self.speakers_), np.float64)

@@ -72,7 +72,7 @@ def is_one_recording(X: Any) -> bool:
     return is_file or callable(getattr(X, "read", None)) or is_pair(X)
 
 
-def _form_of(X: Any) -> str | None:
+def form_of(X: Any) -> str | None:
     """Which of the four forms `X` is in, if that is plain to see."""
     if isinstance(X, Features | Statistics):
         return type(X).__name__
@@ -92,7 +92,7 @@ def _form_of(X: Any) -> str | None:
 
 
 def _check_form(step: object, X: Any, wanted: str) -> None:
-    given = _form_of(X)
+    given = form_of(X)
     if given in (None, wanted):
         return
     missing = _STEP_AFTER_FORM[_FORMS.index(given) : _FORMS.index(wanted)]

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from ..core.cluster import cluster_map, shards
+from ..core.origin import learns
 from ..core.parallel import thread_map
 from ..core.validation import check_number
 from ._audio import lowest_rate
@@ -35,6 +36,7 @@ class AudioPart(Part):
     frame_length: float
     frame_step: float
 
+    @learns(lambda self: repr((self.sample_rate_, self.get_params())))
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn ``sample_rate_``, the lowest rate in `X`, to which audio is then resampled.
 

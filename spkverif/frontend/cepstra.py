@@ -9,6 +9,7 @@ from python_speech_features import get_filterbanks
 
 from ..core.containers import Features
 from ..core.lanes import new_tile, read_only
+from ..core.origin import made_by
 from ..core.validation import check_choice, check_number
 from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
@@ -52,7 +53,7 @@ class Cepstra(AudioPart):
         """
         self._check_parameters()
         recordings, table = split_corpus(X)
-        return Features(map_recordings(self._transform_one, recordings), table)
+        return made_by(self, X, Features(map_recordings(self._transform_one, recordings), table))
 
     def _transform_one(self, recording: Recording) -> np.ndarray:
         return self._compute(open_audio(recording, getattr(self, "sample_rate_", None)))

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Features
+from ..core.origin import learns, made_by
 from ..core.store import StoredArray
 from ..core.validation import check_number
 from ..io.audio import MAX_RATE, MIN_RATE
@@ -136,6 +137,7 @@ default="energy"
         self.cache = cache
         self.max_sample_rate = max_sample_rate
 
+    @learns(lambda self: self._chain(self.sample_rate_, []).settings())
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check that all files exist, and learn the sample rate from their headers.
 
@@ -171,11 +173,11 @@ default="energy"
         recordings, table = split_corpus(X)
         chain = self._chain(self.sample_rate_, recordings)
         if self.cache is None:
-            return Features(map_recordings(chain.features, recordings), table)
+            return made_by(self, X, Features(map_recordings(chain.features, recordings), table))
         folder = Path(self.cache).expanduser().absolute()
         folder.mkdir(parents=True, exist_ok=True)
         store = partial(chain.stored_features, folder, chain.settings())
-        return Features(map_recordings(store, recordings), table)
+        return made_by(self, X, Features(map_recordings(store, recordings), table))
 
     def _chain(self, rate: int, recordings: list[Recording]) -> _Chain:
         check_number(self, "deltas", 0, 3, integer=True, optional=True)

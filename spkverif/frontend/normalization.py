@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from ..core.containers import Features, recording_name
 from ..core.kernels import exact_kernel
 from ..core.lanes import LANES, get, if_less, new_tile, put, read_only, spread
+from ..core.origin import made_by
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_features, check_choice, check_number
 from ._base import Part
@@ -47,7 +48,8 @@ class Normalizer(Part):
                 raise ValueError(f"There is NaN or inf in the features of {name}. Remove it.")
             return self._normalize(frames)
 
-        return Features(thread_map(normalize, range(len(features))), features.table)
+        normalized = thread_map(normalize, range(len(features)))
+        return made_by(self, X, Features(normalized, features.table))
 
     def _normalize(self, frames: np.ndarray, frame_step: float | None = None) -> np.ndarray:
         """Normalise one recording; `FrontEnd` passes the step of its cepstra."""

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.containers import Statistics, Vectors
 from ..core.kernels import kernel
 from ..core.lanes import LANES, aligned_zeros, load, prefetch, read_only, store
+from ..core.origin import learns, made_by
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_statistics, check_number
 from .tree import GaussianTree
@@ -93,6 +94,7 @@ class _Adapter(TransformerMixin, BaseEstimator):
 
     relevance_factor: float
 
+    @learns(lambda self: (float(self.relevance_factor), self._structure()))
     def fit(self, X: Statistics, y: Any = None) -> Self:
         """Take the UBM from `Statistics`. `y` is ignored."""
         check_number(self, "relevance_factor", above=True)
@@ -132,7 +134,8 @@ class _Adapter(TransformerMixin, BaseEstimator):
         Block c is ``sqrt(w_c) * (adapted_c - mean_c) / sigma_c``.
         """
         check_is_fitted(self)
-        return Vectors(self.shifts(X, np.sqrt(self.ubm_.weights)).reshape(len(X), -1), X.table)
+        supervectors = self.shifts(X, np.sqrt(self.ubm_.weights)).reshape(len(X), -1)
+        return made_by(self, X, Vectors(supervectors, X.table))
 
     def adapted_means(self, X: Statistics) -> np.ndarray:
         """Return each recording's adapted means, of shape (n_recordings, C, D)."""

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.cluster import cluster_map, keep_on_workers, shards
 from ..core.containers import Features, Statistics, take
 from ..core.mixture import Mixture
+from ..core.origin import learns, made_by
 from ..core.parallel import serial_blas, thread_map
 from ..core.progress import progress
 from ..core.speakers import original_rows, training_rows
@@ -94,6 +95,7 @@ class GMMUBM(TransformerMixin, BaseEstimator):
         self.cache = cache
 
     @serial_blas()
+    @learns(lambda self: (self.means_, self.covariances_))
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on `Features`, or on a list of (n_frames, D) arrays. `y` is ignored."""
         check_number(self, "n_components", 1, integer=True)
@@ -119,7 +121,7 @@ class GMMUBM(TransformerMixin, BaseEstimator):
                 f"GMMUBM did not converge in max_iter={self.max_iter} steps. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 
@@ -186,8 +188,8 @@ class GMMUBM(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         features = as_features(self, X, self.n_features_in_)
         if self.cache is None:
-            return collect(features, self.mixture_, self._aligner)
-        return collect_on_disk(features, self.mixture_, self._aligner, self.cache)
+            return made_by(self, X, collect(features, self.mixture_, self._aligner))
+        return made_by(self, X, collect_on_disk(features, self.mixture_, self._aligner, self.cache))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood per frame."""

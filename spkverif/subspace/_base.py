@@ -1,12 +1,12 @@
 """What the subspace learners share."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from ..core.callers import warn_caller
 from ..core.speakers import Groups
 
 
@@ -41,8 +41,7 @@ def warn_of_ranks(step: Any, **supported: int) -> None:
         if getattr(step, name) is not None and rank < getattr(step, name)
     ]
     if lowered:
-        warnings.warn(
+        warn_caller(
             f"{type(step).__name__} lowered {' and '.join(lowered)}, the rank that its training "
-            "data support. Add speakers and sessions, or ask for less.",
-            stacklevel=4,
+            "data support. Add speakers and sessions, or ask for less."
         )

@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import like, take
 from ..core.eigen import principal_axes, within_scatter
+from ..core.origin import learns, made_by
 from ..core.parallel import matmul, serial_blas, spans, thread_map
 from ..core.speakers import Groups, as_labels, identities, training_rows
 from ..core.validation import as_vectors, check_number
@@ -82,6 +83,7 @@ class Fishervoice(SupervisedTransformer):
         return np.hstack([piece @ axes for piece, axes in zip(pieces, firsts, strict=True)])
 
     @serial_blas()
+    @learns(lambda self: self.components_)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from vectors (n_recordings, n_features) and their speakers."""
         check_number(self, "n_components", 1, integer=True, optional=True)
@@ -120,4 +122,4 @@ class Fishervoice(SupervisedTransformer):
         check_is_fitted(self)
         vectors = as_vectors(self, X, reset=False)
         projected = matmul(vectors, self.components_.T) - self.components_ @ self.mean_
-        return like(X, projected.astype(vectors.dtype, copy=False))
+        return made_by(self, X, like(X, projected.astype(vectors.dtype, copy=False)))

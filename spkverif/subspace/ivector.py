@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Statistics, Vectors, take
+from ..core.origin import learns, made_by
 from ..core.parallel import serial_blas
 from ..core.scorer import NonTabularMixin
 from ..core.speakers import training_rows
@@ -51,6 +52,7 @@ class IVector(NonTabularMixin, TransformerMixin, BaseEstimator):
         self.train_on = train_on
 
     @serial_blas()
+    @learns(lambda self: self.loadings_)
     def fit(self, X: Statistics, y: Any = None) -> Self:
         """Learn the subspace. `y` is ignored."""
         check_number(self, "n_factors", 1, integer=True)
@@ -73,4 +75,5 @@ class IVector(NonTabularMixin, TransformerMixin, BaseEstimator):
         """Return i-vectors of shape (n_recordings, n_factors)."""
         check_is_fitted(self)
         self.ubm_.check_same(as_statistics(self, X).ubm, self)
-        return Vectors(np.vstack([self._subspace.factors(*b) for b in plain_blocks(X)]), X.table)
+        factors = np.vstack([self._subspace.factors(*block) for block in plain_blocks(X)])
+        return made_by(self, X, Vectors(factors, X.table))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.cluster import shards
 from ..core.containers import Statistics, Vectors, take
+from ..core.origin import learns, made_by
 from ..core.parallel import serial_blas, spans
 from ..core.speakers import Groups, as_labels, identities, training_rows
 from ..core.validation import as_statistics, check_choice, check_number
@@ -143,6 +144,7 @@ class JFA(SupervisedTransformer):
         check_number(self, "n_iter", 1, integer=True)
 
     @serial_blas()
+    @learns(lambda self: (self.output, self.eigenvoices_, self.eigenchannels_, self.residual_))
     def fit(self, X: Statistics, y: Any = None) -> Self:
         """Learn from `Statistics` and their speakers."""
         self._check_parameters()
@@ -227,7 +229,8 @@ class JFA(SupervisedTransformer):
             scales = np.sqrt(self.ubm_.weights, dtype=np.float32)[:, None]
             return (self.speaker_shifts(counts, sums, y) * scales).reshape(len(counts), -1)
 
-        return Vectors(np.vstack([output_of(*block) for block in self._blocks(X)]), X.table)
+        vectors = np.vstack([output_of(*block) for block in self._blocks(X)])
+        return made_by(self, X, Vectors(vectors, X.table))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

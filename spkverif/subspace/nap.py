@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import like, take
 from ..core.eigen import principal_axes
+from ..core.origin import learns, made_by
 from ..core.parallel import matmul, serial_blas, spans, thread_map
 from ..core.speakers import Groups, as_labels, identities, training_rows
 from ..core.validation import as_vectors, check_number
@@ -55,6 +56,7 @@ class NAPTransform(SupervisedTransformer):
         self.train_on = train_on
 
     @serial_blas()
+    @learns(lambda self: (self.components_, self.gains_))
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from vectors (n_recordings, n_features) and their speakers."""
         check_number(self, "corank", integer=True)
@@ -95,4 +97,4 @@ class NAPTransform(SupervisedTransformer):
             np.subtract(vectors[rows], out[rows], out=out[rows])
 
         thread_map(project, spans(len(out), _ROWS_PER_BLOCK))
-        return like(X, out)
+        return made_by(self, X, like(X, out))
