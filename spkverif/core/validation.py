@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.utils.validation import validate_data
 
 from .containers import Features, Statistics, Vectors, recording_name, table_of
-from .parallel import matmul
 
 _FORMS = ("recordings", "Features", "Statistics", "vectors")
 _STEP_AFTER_FORM = ("FrontEnd()", "GMMUBM()", "MAPAdapter() or IVector()")
@@ -143,8 +142,11 @@ def as_statistics(step: object, X: Any) -> Statistics:
     return X
 
 
-def as_vectors(step: object, X: Any, *, reset: bool) -> np.ndarray:
-    """Return `X` as a finite float32 or float64 matrix; `reset` records its width on `step`."""
+def as_vectors(step: object, X: Any, *, reset: bool, used_as: Any = None) -> np.ndarray:
+    """Return `X` as a finite float32 or float64 matrix; `reset` records its width on `step`.
+
+    `used_as` is the type that `step` will convert it to, if any.
+    """
     _check_form(step, X, "vectors")
     array = validate_data(
         step,
@@ -153,12 +155,25 @@ def as_vectors(step: object, X: Any, *, reset: bool) -> np.ndarray:
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
     )
-    # A product finds NaN and infinity several times faster than np.isfinite does.
-    with np.errstate(invalid="ignore"):
-        broken = np.flatnonzero(np.isnan(matmul(array, np.zeros((array.shape[1], 1), array.dtype))))
-    if len(broken):
+    with np.errstate(invalid="ignore", over="ignore"):
+        squares = np.vecdot(array, array)
+    # Scorers multiply vectors and add many such products up, all of which must stay finite.
+    limit = (
+        min(
+            float(np.finfo(kind).max)
+            for kind in (array.dtype, float if used_as is None else used_as)
+        )
+        ** 0.4
+    )
+    if len(broken := np.flatnonzero(~(squares <= limit**2))):
+        name = recording_name(table_of(X), int(broken[0]))
+        if np.isfinite(array[broken[0]]).all():
+            raise ValueError(
+                f"The vector of {name} is too large for {type(step).__name__}: at this precision, "
+                f"lengths above {limit:.0e} overflow. Scale the vectors down."
+            )
         raise ValueError(
-            f"{type(step).__name__} found NaN or inf in the vector of "
-            f"{recording_name(table_of(X), int(broken[0]))}. Remove or recompute it."
+            f"{type(step).__name__} found NaN or inf in the vector of {name}. "
+            "Remove or recompute it."
         )
     return array

@@ -79,7 +79,7 @@ class SupervectorSVM(Scorer):
         return self.impostors_ if len(rows) == len(y) else vectors
 
     def _embed(self, X: Any) -> Bundle:
-        return as_vectors(self, X, reset=False)
+        return as_vectors(self, X, reset=False, used_as=self.impostors_.dtype)
 
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         vectors = embedded.astype(self.impostors_.dtype, copy=False)
