@@ -1,14 +1,17 @@
-"""Arrays that live on disk."""
+"""Files that are written whole, and arrays that live on disk."""
 
 import os
+import platform
+import re
 import threading
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +19,10 @@ import numpy as np
 _CLOCK_TICK = 20_000_000
 # NumPy parses headers with `ast`, which early releases of Python 3.11 cannot run in two threads.
 _HEADER_LOCK = threading.Lock()
+_MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}(?:-([0-9a-f]{8})-(\d{1,9}))?\.partial")
+_ABANDONED_SECONDS = 24 * 3600
+_CHECKSUM_BYTES = 8
 
 
 def file_identity(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
@@ -32,12 +39,85 @@ def file_identity(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only if the block succeeds."""
     target = Path(path)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = target.with_name(f".{uuid.uuid4().hex}-{_MACHINE}-{os.getpid()}.partial")
     try:
         yield partial
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the files that `atomic_path` left in `folder` when its process was killed."""
+    for path in folder.glob(".*.partial"):
+        with suppress(OSError):  # another process removed it first, or it is not ours to remove
+            if (name := _PARTIAL.fullmatch(path.name)) and (
+                (name[1] == _MACHINE and _has_ended(int(name[2])))
+                or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+            ):
+                path.unlink()
+
+
+def _has_ended(process: int) -> bool:
+    try:
+        if os.name == "posix":  # elsewhere, signal 0 is no mere question
+            os.kill(process, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def cache_folder(name: str | os.PathLike[str]) -> Path:
+    """Make the folder of a cache ready for use."""
+    folder = Path(name).expanduser().absolute()
+    with writing_to_cache(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(folder)
+    return folder
+
+
+@contextmanager
+def writing_to_cache(folder: Path) -> Iterator[None]:
+    """Name the folder in any OSError."""
+    try:
+        yield
+    except OSError as error:
+        cause = "it has been deleted" if isinstance(error, FileNotFoundError) else error.strerror
+        raise OSError(
+            error.errno,
+            f"Cannot write to the cache folder {folder}: {cause}. Pass a folder with room as "
+            "cache=, or None.",
+        ) from error
+
+
+def write_header(file: BinaryIO, shape: tuple[int, ...], dtype: Any) -> None:
+    """Start a ``.npy`` file. Unlike `numpy.save`, plain writes always report a full disk."""
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def _checksum(file: BinaryIO, n_bytes: int) -> bytes:
+    crc = file.seek(0)
+    for done in range(0, n_bytes, 2**20):
+        crc = zlib.crc32(file.read(min(2**20, n_bytes - done)), crc)
+    return b"CRC:" + crc.to_bytes(4, "little")
+
+
+def seal(path: Path) -> None:
+    """Append a checksum, which NumPy ignores."""
+    with path.open("r+b") as file:
+        checksum = _checksum(file, file.seek(0, os.SEEK_END))
+        file.seek(0, os.SEEK_END)
+        file.write(checksum)
+
+
+def is_intact(path: Path) -> bool:
+    """Whether the file exists and is as `seal` left it."""
+    try:
+        with path.open("rb") as file:
+            return _checksum(file, file.seek(0, os.SEEK_END) - _CHECKSUM_BYTES) == file.read()
+    except FileNotFoundError:
+        return False
 
 
 def _mapped(path: str) -> np.ndarray:
@@ -61,14 +141,24 @@ class StoredArray:
 
     @classmethod
     def write(cls, path: str | os.PathLike[str], array: np.ndarray) -> "StoredArray":
-        """Store `array` atomically."""
-        with atomic_path(path) as partial, partial.open("wb") as file:
-            np.save(file, array, allow_pickle=False)
+        """Store `array` atomically, and sealed."""
+        with atomic_path(path) as partial:
+            with partial.open("wb") as file:
+                write_header(file, array.shape, array.dtype)
+                file.write(array.tobytes())
+            seal(partial)
         return cls(os.path.abspath(path), array.shape, os.stat(path).st_mtime_ns)
 
     def open(self) -> np.ndarray:
         """Map the file, read-only."""
-        array = _mapped(self.path)
+        try:
+            array = _mapped(self.path)
+        except FileNotFoundError:
+            folder, name = os.path.split(self.path)
+            raise FileNotFoundError(
+                f"These Features or Statistics were kept in the folder {folder}, but it or its "
+                f"file {name} has been deleted. Make them again."
+            ) from None
         if array.shape != self.shape:
             raise ValueError(
                 f"{self.path} has changed from shape {self.shape} to {array.shape} since it was "

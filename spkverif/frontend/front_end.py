@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Features
 from ..core.origin import learns, made_by
-from ..core.store import StoredArray
+from ..core.store import StoredArray, cache_folder
 from ..core.validation import check_number
 from ..io.audio import MAX_RATE, MIN_RATE
 from ._audio import lowest_rate, open_audio
@@ -174,8 +174,7 @@ default="energy"
         chain = self._chain(self.sample_rate_, recordings)
         if self.cache is None:
             return made_by(self, X, Features(map_recordings(chain.features, recordings), table))
-        folder = Path(self.cache).expanduser().absolute()
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = cache_folder(self.cache)
         store = partial(chain.stored_features, folder, chain.settings())
         return made_by(self, X, Features(map_recordings(store, recordings), table))
 

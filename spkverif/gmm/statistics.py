@@ -11,7 +11,15 @@ from ..core.cluster import cluster_map, shards
 from ..core.containers import Features, Statistics, recording_name
 from ..core.mixture import Mixture
 from ..core.parallel import thread_map
-from ..core.store import StoredArray, atomic_path
+from ..core.store import (
+    StoredArray,
+    atomic_path,
+    cache_folder,
+    is_intact,
+    seal,
+    write_header,
+    writing_to_cache,
+)
 from .alignment import BEAM, Aligner
 
 
@@ -23,27 +31,37 @@ def not_finite(features: Features, row: int) -> ValueError:
     )
 
 
-def _fill(aligner: Aligner, features: Features, sums: np.ndarray) -> np.ndarray:
-    """Fill `sums` (n, C, D) and return the counts (n, C), NaN for a broken recording."""
-    counts = np.empty(sums.shape[:2], np.float32)
-
-    def fill_row(row: int) -> None:
-        if not np.isfinite(aligner.statistics(features[row], counts[row], sums[row])):
-            counts[row] = np.nan
-
-    thread_map(fill_row, range(len(features)), "Statistics")
-    return counts
+def _align(aligner: Aligner, frames: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> None:
+    """Fill `counts` (C,) and `sums` (C, D). The counts of a broken recording are NaN."""
+    if not np.isfinite(aligner.statistics(frames, counts, sums)):
+        counts[:] = np.nan
 
 
 def _shard_in_memory(aligner: Aligner, features: Features) -> tuple[np.ndarray, np.ndarray]:
     sums = np.empty((len(features), *aligner.centred_means.shape), np.float32)
-    return _fill(aligner, features, sums), sums
+    counts = np.empty(sums.shape[:2], np.float32)
+    thread_map(
+        lambda row: _align(aligner, features[row], counts[row], sums[row]),
+        range(len(features)),
+        "Statistics",
+    )
+    return counts, sums
 
 
-def _shard_to_file(aligner: Aligner, path: Path, shard: tuple[Features, slice]) -> np.ndarray:
-    sums = np.load(path, mmap_mode="r+")
-    counts = _fill(aligner, shard[0], np.asarray(sums)[shard[1]])
-    sums.flush()
+def _shard_to_file(aligner: Aligner, path: Path, shard: tuple[Features, int]) -> np.ndarray:
+    """Write the sums from the given byte on, and return the counts (n, C)."""
+    features, first_byte = shard
+    counts = np.empty((len(features), len(aligner.centred_means)), np.float32)
+
+    def write_row(row: int) -> None:
+        sums = np.empty(aligner.centred_means.shape, np.float32)
+        _align(aligner, features[row], counts[row], sums)
+        # Not through a memory map, where a full disk would kill the process.
+        with writing_to_cache(path.parent), path.open("r+b") as file:
+            file.seek(first_byte + row * sums.nbytes)
+            file.write(sums.data)
+
+    thread_map(write_row, range(len(features)), "Statistics")
     return counts
 
 
@@ -67,15 +85,17 @@ def collect_on_disk(
 ) -> Statistics:
     """Return the statistics of `features`, from files in `folder` that are made if need be."""
     key = joblib.hash((BEAM, ubm, features.items))
-    folder = Path(folder).expanduser().absolute()
+    folder = cache_folder(folder)
     counts_path, sums_path = folder / f"{key}-counts.npy", folder / f"{key}-sums.npy"
-    try:
-        return Statistics(np.load(counts_path), StoredArray.at(sums_path), ubm, features.table)
-    except (FileNotFoundError, ValueError, EOFError):  # not made yet, or damaged
-        folder.mkdir(parents=True, exist_ok=True)
-    with atomic_path(sums_path) as path:
-        np.lib.format.open_memmap(path, "w+", np.float32, (len(features), *ubm.means.shape))
-        parts = [(features[rows], rows) for rows in shards(len(features))]
-        counts = _checked(features, cluster_map(partial(_shard_to_file, aligner, path), parts))
-    StoredArray.write(counts_path, counts)
+    if not (is_intact(counts_path) and is_intact(sums_path)):
+        with atomic_path(sums_path) as path:
+            with writing_to_cache(folder), path.open("wb") as file:
+                write_header(file, (len(features), *ubm.means.shape), np.float32)
+                start, row_bytes = file.tell(), ubm.means.size * np.float32().nbytes
+            parts = [(features[at], start + at.start * row_bytes) for at in shards(len(features))]
+            counts = _checked(features, cluster_map(partial(_shard_to_file, aligner, path), parts))
+            with writing_to_cache(folder):
+                seal(path)
+                StoredArray.write(counts_path, counts)
+    counts = np.array(StoredArray.at(counts_path).open())
     return Statistics(counts, StoredArray.at(sums_path), ubm, features.table)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..core.store import atomic_path
+from ..core.store import atomic_path, remove_abandoned
 
 
 @contextmanager
@@ -17,6 +17,7 @@ def replacing(path: str | os.PathLike) -> Iterator[Path]:
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    remove_abandoned(target.parent)
     with atomic_path(target) as partial, partial.open("xb") as file:
         if target.exists():
             shutil.copymode(target, partial)

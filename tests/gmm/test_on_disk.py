@@ -1,4 +1,7 @@
+import errno
 import pickle
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -85,13 +88,49 @@ def test_the_cache_follows_the_files_the_arrays_and_the_ubm(arrays, stored, tmp_
 
 
 @pytest.mark.parametrize("part", ["sums", "counts"])
-@pytest.mark.parametrize("size", [0, 200])
-def test_a_truncated_cache_is_made_again(arrays, tmp_path, part, size):
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:200], lambda b: b[:300] + bytes(8) + b[308:]]
+)
+def test_a_damaged_cache_is_made_again(arrays, tmp_path, part, damage):
     model = sv.GMMUBM(8, cache=tmp_path).fit(arrays)
-    expected = np.array(model.transform(arrays).sums)
+    model.transform(arrays)
     (path,) = tmp_path.glob(f"*{part}.npy")
-    path.write_bytes(path.read_bytes()[:size])
-    np.testing.assert_array_equal(model.transform(arrays).sums, expected)
+    path.write_bytes(damage(path.read_bytes()))
+    found, expected = model.transform(arrays), model.set_params(cache=None).transform(arrays)
+    np.testing.assert_array_equal(found.sums, expected.sums)
+    np.testing.assert_array_equal(found.counts, expected.counts)
+
+
+@pytest.fixture(params=["statistics", "features"])
+def caching(request, arrays, voices, tmp_path):
+    """A fitted step with a cache, and its input."""
+    step, X = (sv.GMMUBM(8), arrays) if request.param == "statistics" else (sv.FrontEnd(), voices)
+    step.fit(X).transform(X[:1])
+    return step.set_params(cache=tmp_path / "cache"), X[:6]
+
+
+@pytest.mark.parametrize("room", [50, 700])
+def test_a_cache_without_room_is_named(caching, room):
+    resource = pytest.importorskip("resource")
+    (step, X), limits = caching, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"cache folder {re.escape(str(step.cache))}") as caught:
+            step.transform(X)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.errno == errno.EFBIG and not list(step.cache.iterdir())
+    assert len(step.transform(X)) == len(X)
+
+
+def test_a_deleted_cache_is_named(caching):
+    step, X = caching
+    reader = sv.MAPAdapter() if isinstance(step, sv.GMMUBM) else sv.GMMUBM(2)
+    output = step.transform(X)
+    shutil.rmtree(step.cache)
+    with pytest.raises(OSError, match=f"folder {re.escape(str(step.cache))}.*deleted"):
+        reader.fit_transform(output)
+    assert len(reader.fit_transform(step.transform(X))) == len(X)
 
 
 def test_a_failure_leaves_nothing_in_the_cache(arrays, tmp_path):
