@@ -26,6 +26,7 @@ class Recording:
     start: float | None = None
     end: float | None = None
     distortion: Callable[[np.ndarray, int], np.ndarray] | None = None
+    medium: Any = None  # the corpus's ``channel``, such as "tel"
 
     @property
     def name(self) -> str:
@@ -128,7 +129,9 @@ def split_corpus(X: Any) -> tuple[list[Recording], pd.DataFrame]:
     """Give the recordings of `X`, and its table without waveforms and distortions."""
     table = as_corpus(X)
     sources = [_source(cell, row) for row, cell in enumerate(table["path"].tolist())]
-    columns = [_cells(table, name) for name in ("id", "side", "start", "end", "distortion")]
+    columns = [
+        _cells(table, name) for name in ("id", "side", "start", "end", "distortion", "channel")
+    ]
     recordings = [
         Recording(*cells) for cells in zip(sources, range(len(table)), *columns, strict=True)
     ]
