@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 import spkverif as sv
+from spkverif.recipes import HKPOLYU_CHANNELS
 
 IDS = ["model", "test"]
 
@@ -63,8 +64,9 @@ class Task:
         """Refuse a background that would leave some of the task's models without a system."""
         if columns := [column for column in columns if column in self.background]:
             enrolled = self.corpus.id.isin([i for ids in self.enrollment.values() for i in ids])
+            kinds = {name: kind for kind, names in HKPOLYU_CHANNELS.items() for name in names}
             needed, given = (
-                set(table[columns].itertuples(index=False, name=None))
+                set(table[columns].replace({"channel": kinds}).itertuples(index=False, name=None))
                 for table in (self.corpus[enrolled], self.background)
             )
             if lacking := needed - given:

@@ -13,6 +13,7 @@ from sklearn.preprocessing import Normalizer
 
 from .ensemble import Augmented, ByCondition, LinearFusion, SystemSelector, VotingEnsemble
 from .frontend import CMN, MFCC, PLP, EnergyVAD, FeatureWarper, FrontEnd, SpectralSubtractionVAD
+from .frontend._channel_names import ChannelNames
 from .gmm import GMMUBM, MAPAdapter, SMAPAdapter
 from .scoring import PLDA, Calibrated, CosineScorer, JFAScorer, SNorm, SupervectorSVM, TNorm, ZNorm
 from .subspace import JFA, Fishervoice, IVector, NAPTransform
@@ -27,8 +28,11 @@ TREE_GROUPS = {
 
 HKPOLYU_MEMBERS = ("GSV", "FSH", "JSV", "JFA", "JSF")
 
-#: The systems of the second and third submissions. The paper's tables choose alike for
-#: microphone calls and interviews, so both are the channel "mic".
+#: The paper's two channels, and its names for their conditions. Its UBMs, its coranks and its
+#: choices of systems all treat microphone calls and interviews alike.
+HKPOLYU_CHANNELS = {"tel": ("tel", "phonecall_tel"), "mic": ("mic", "phonecall_mic", "interview")}
+
+#: The systems of the second and third submissions.
 HKPOLYU_CHOICES: dict[int, dict[tuple[str, str], list[str]]] = {
     2: {("m", "tel"): ["FSH"], ("m", "mic"): ["GSV"], ("f", "tel"): ["FSH"], ("f", "mic"): ["GSV"]},
     3: {
@@ -167,16 +171,19 @@ def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
 
 def _hkpolyu_model(back_end: Any, n_components: int) -> Pipeline:
     """Put the paper's front end and its UBM for each gender and channel before `back_end`."""
-    front_end = FrontEnd(
-        MFCC(12, energy=False), SpectralSubtractionVAD(), normalize=[CMN(), FeatureWarper()]
-    )
+    vad = SpectralSubtractionVAD(skip_channels=HKPOLYU_CHANNELS["tel"])
+    front_end = FrontEnd(MFCC(12, energy=False), vad, normalize=[CMN(), FeatureWarper()])
     system = Pipeline([("gmmubm", _ubm(n_components)), ("backend", back_end)])
     coranks = {name: 128 for name in system.get_params() if name.endswith("__corank")}
-    return make_pipeline(front_end, ByCondition(system, _GENDER_AND_CHANNEL, {"mic": coranks}))
+    by_condition = ByCondition(system, _GENDER_AND_CHANNEL, {"mic": coranks})
+    return make_pipeline(front_end, ChannelNames(dict(HKPOLYU_CHANNELS)), by_condition)
 
 
 def hkpolyu(system: int = 1, n_components: int = 512, jsf_factors: str = "speaker") -> Pipeline:
     """A submission of Mak (2010) to the NIST 2010 evaluation. Scores are likelihood ratios.
+
+    A ``channel`` is "tel" or "phonecall_tel", or else "mic", "phonecall_mic" or "interview".
+    Crosstalk is removed from two-sided recordings unless their channel is the telephone.
 
     Parameters
     ----------

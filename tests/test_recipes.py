@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import soxr
 
@@ -84,6 +85,37 @@ def test_hkpolyu_has_the_papers_conditions_and_choices(corpora, calls):
         third = "JFA" if (gender, channel) == ("f", "tel") else "JSV"
         assert set(system[-1].choices_[gender, channel]) == {"GSV", "FSH", third}
     assert {svm.max_impostors for svm in parts(model, sv.SupervectorSVM)} == {300}
+
+
+def test_hkpolyu_understands_the_papers_condition_names_and_names_others(corpora):
+    background, held_out = corpora
+
+    def as_in_the_paper(corpus):
+        microphone = np.where(np.arange(len(corpus)) % 2, "phonecall_mic", "Interview")
+        return corpus.assign(channel=np.where(corpus.channel == "tel", "phonecall_tel", microphone))
+
+    plain, spelt = (
+        recipes.hkpolyu_member("GSV", 4).fit(X, X.speaker)
+        for X in (background, as_in_the_paper(background))
+    )
+    assert sorted(nap.corank for nap in parts(spelt, sv.NAPTransform)) == [16, 16, 128, 128]
+    np.testing.assert_array_equal(
+        sv.evaluate(spelt, as_in_the_paper(held_out)).trials.score,
+        sv.evaluate(plain, held_out).trials.score,
+    )
+    with pytest.warns(UserWarning, match="does not know the channel 'voip'"):
+        plain[:-1].fit(background.replace({"channel": {"tel": "voip"}}))
+
+
+def test_hkpolyu_removes_crosstalk_from_all_but_telephone_calls(corpora):
+    (own, rate), (other, _) = map(sv.read_audio, corpora[0].path.iloc[[0, -1]])
+    sides = np.c_[np.r_[own, 0.5 * other], np.r_[0 * own, other]]
+    calls = pd.DataFrame({"channel": ["tel", "phonecall_tel", "mic", "interview"], "side": "A"})
+    calls["path"] = [(sides, rate)] * 4
+    front_end = recipes.hkpolyu()[0]
+    lengths = front_end.fit_transform(calls).lengths
+    (alone,) = front_end.transform([(sides[:, 0], rate)]).lengths
+    assert list(lengths[:2]) == [alone] * 2 and (lengths[2:] < 0.7 * alone).all()
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,20 @@
 """The spectral-subtraction VAD of Mak and Yu, with crosstalk removal."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
 
+from ..core.callers import warn_caller
+from ..core.conditions import as_text
 from ..core.lanes import new_tile, read_only
 from ..core.parallel import spans, thread_map
 from ..core.validation import check_choice, check_number
 from ._audio import BLOCK_SAMPLES, Audio
 from ._denoising import HOP, MARGIN, SIZE, WINDOW, measure_cells, subtract_noise
 from ._fft import fft_tables
+from .recordings import Recording
 from .vad import VAD
 
 # A cell is 1 ms. The tracks have one point per cell, and are then smoothed.
@@ -45,10 +49,12 @@ class SpectralSubtractionVAD(VAD):
         The threshold is this mixture of the background level and the level of the loudest 5 %.
         Use 0.99 with ``denoise=False`` for clean telephone speech.
     denoise : bool, default=True
-    crosstalk : {"active", "louder"} or None, default="active"
-        In a two-channel recording, drop frames in which the other side has speech ("active", the
-        rule of the SRE 2010 system), or only stretches in which it is also further above its
-        own noise ("louder").
+    crosstalk : {"louder", "active"} or None, default="louder"
+        In a two-channel recording, drop the stretches in which the other side has speech that is
+        further above its own noise ("louder"), or all in which it has speech ("active", the rule
+        of the SRE 2010 system, which needs this side's voice to be inaudible on the other).
+    skip_channels : collection of str, default=()
+        Values of the corpus's ``channel`` column, such as "tel", that get no crosstalk removal.
     frame_length, frame_step : float, default=0.025, 0.01
         In seconds. Inside a `FrontEnd`, the frames of its cepstra are used.
 
@@ -62,13 +68,15 @@ class SpectralSubtractionVAD(VAD):
         noise_weight: float = 0.95,
         *,
         denoise: bool = True,
-        crosstalk: str | None = "active",
+        crosstalk: str | None = "louder",
+        skip_channels: Collection[str] = (),
         frame_length: float = 0.025,
         frame_step: float = 0.01,
     ) -> None:
         self.noise_weight = noise_weight
         self.denoise = denoise
         self.crosstalk = crosstalk
+        self.skip_channels = skip_channels
         self.frame_length = frame_length
         self.frame_step = frame_step
 
@@ -77,6 +85,18 @@ class SpectralSubtractionVAD(VAD):
         check_number(self, "noise_weight", 0, 1)
         check_choice(self, "denoise", (True, False))
         check_choice(self, "crosstalk", ("active", "louder", None))
+        if isinstance(self.skip_channels, str) or not isinstance(self.skip_channels, Collection):
+            raise TypeError(
+                "skip_channels of SpectralSubtractionVAD must be a list such as ['tel'], not "
+                f"{self.skip_channels!r}."
+            )
+
+    def _skips(self, recording: Recording) -> bool:
+        skipped = {as_text("channel", name) for name in self.skip_channels}
+        return as_text("channel", recording.medium) in skipped
+
+    def _signature(self, recording: Recording) -> bytes:
+        return super()._signature(recording) + b" skipped" * self._skips(recording)
 
     def _needs_other_side(self) -> bool:
         return self.crosstalk is not None
@@ -86,20 +106,24 @@ class SpectralSubtractionVAD(VAD):
         centres = (
             np.arange(audio.count_frames(length, step)) * step + length / 2
         ) / audio.n_samples
-        if audio.other_side is None:
+        if audio.other_side is None or self._skips(audio.recording):
             return self._activity(audio, centres, noise_fraction=0.05).speech
         own = self._activity(audio, centres, noise_fraction=0.1)
         other = self._activity(audio.other_side, centres, noise_fraction=0.1)
         both = own.speech & other.speech
-        if self.crosstalk == "louder":
-            stretches = np.cumsum(np.diff(both, prepend=False))
-            both &= (np.bincount(stretches, other.level - own.level) > 0)[stretches]
-        speech: np.ndarray = own.speech & ~both
+        stretches = np.cumsum(np.diff(both, prepend=False))
+        quieter = both & (np.bincount(stretches, other.level - own.level) > 0)[stretches]
+        speech: np.ndarray = own.speech & ~(quieter if self.crosstalk == "louder" else both)
         if speech.sum() < _LEAST_OWN_SPEECH * own.speech.sum():
             raise ValueError(
                 f"Nearly all speech in {audio.recording.name} is also on the other side, so "
                 "crosstalk removal leaves none. Choose the other side, or use "
                 "SpectralSubtractionVAD(crosstalk=None) if both sides record one talker."
+            )
+        if (kept := speech.sum() / max(1, (own.speech & ~quieter).sum())) < 0.5 and speech.any():
+            warn_caller(
+                f"crosstalk='active' drops {1 - kept:.0%} of the speech that is loudest in "
+                f"{audio.recording.name}, because the other side hears it too. Use 'louder'."
             )
         return speech
 

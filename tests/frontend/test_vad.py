@@ -121,11 +121,30 @@ def test_crosstalk_is_removed(rule):
         assert (mask == truth(OWN + OTHER)).mean() > 0.93
 
 
-def test_the_louder_rule_survives_leakage_in_both_directions():
+def test_the_default_rule_survives_leakage_in_both_directions():
     own, other = talk(OWN), talk(OTHER, 210)
     X = side("A", own + 0.3 * other + hiss(25), other + 0.3 * own + hiss(25, seed=1))
-    (mask,) = SpectralSubtractionVAD(crosstalk="louder").transform(X)
+    (mask,) = SpectralSubtractionVAD().transform(X)
     assert (mask == truth(OWN)).mean() > 0.96
+
+
+def test_the_active_rule_says_when_it_drops_the_sides_own_speech():
+    X = side("A", talk(OWN) + hiss(25), 0.5 * talk(OWN[::2]) + hiss(25, seed=1))
+    with pytest.warns(UserWarning, match=r"drops 7\d% .* recording 0"):
+        SpectralSubtractionVAD(crosstalk="active").transform(X)
+
+
+def test_skipped_channels_keep_their_crosstalk_also_in_a_cache(tmp_path):
+    X = side("A", talk(OWN) + 0.4 * talk(OTHER, 210) + hiss(15), talk(OTHER, 210) + hiss(15, 1))
+    front_end = FrontEnd(vad=SpectralSubtractionVAD(skip_channels=["tel"]), cache=tmp_path).fit(X)
+    removed, kept = (
+        SpectralSubtractionVAD(crosstalk=rule).transform(X)[0].sum() for rule in ("louder", None)
+    )
+    assert removed < 0.6 * kept
+    for channel, expected in (("mic", removed), (" TEL", kept), (None, removed)):
+        assert list(front_end.transform(X.assign(channel=channel)).lengths) == [expected]
+    with pytest.raises(TypeError, match="list"):
+        SpectralSubtractionVAD(skip_channels="tel").transform(X)
 
 
 @pytest.mark.parametrize("other", [0 * TIME, hiss(10, seed=1), hiss(15, seed=1) + talk([(3, 3.2)])])
@@ -134,10 +153,11 @@ def test_a_side_with_little_or_no_speech_removes_nothing(other):
     assert (mask == truth(OWN)).mean() > 0.96
 
 
-def test_one_talker_on_both_sides_is_refused():
-    waveform = talk(OWN) + hiss(20)
+@pytest.mark.parametrize("rule", ["active", "louder"])
+def test_a_side_that_only_echoes_the_other_is_refused(rule):
+    X = side("A", talk(OWN) + hiss(15), talk(OWN) + hiss(30, seed=1))
     with pytest.raises(ValueError, match="recording 0.*crosstalk=None"):
-        SpectralSubtractionVAD().transform(side("A", waveform, waveform))
+        SpectralSubtractionVAD(crosstalk=rule).transform(X)
 
 
 @pytest.mark.parametrize("n_samples", [1103, 1200, 44100])
