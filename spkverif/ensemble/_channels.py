@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import scipy.fft
@@ -67,6 +68,8 @@ class Distortion:
     speed: float
     seed: int | None
     share: float = 1.0
+    # Whether there is speech is judged on the source, which has a row of its own.
+    keeps_speech: ClassVar[bool] = True
 
     def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
         if self.speed != 1:

@@ -1,6 +1,7 @@
 """From recordings to features in one pass."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,16 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Features
 from ..core.origin import learns, made_by
+from ..core.speech import SPEECH_SECONDS, NoSpeechError
 from ..core.store import StoredArray, cache_folder
-from ..core.validation import check_number
+from ..core.validation import check_choice, check_number
 from ..io.audio import MAX_RATE, MIN_RATE
-from ._audio import lowest_rate, open_audio
+from ._audio import Audio, lowest_rate, open_audio
 from ._base import Part, map_recordings
 from .cache import cached
 from .cepstra import MFCC, PLP, Cepstra
 from .normalization import CMN, FeatureWarper, Normalizer
 from .recordings import Recording, existing_paths, split_corpus
 from .spectral_vad import SpectralSubtractionVAD
+from .speech import detector_signature, speech_mask
 from .vad import VAD, EnergyVAD
 
 _BY_NAME: dict[str, dict[str, type[Part]]] = {
@@ -30,6 +33,7 @@ _BY_NAME: dict[str, dict[str, type[Part]]] = {
     "normalize": {"warp": FeatureWarper, "cmn": CMN},
 }
 _BASES = {"cepstra": Cepstra, "vad": VAD, "normalize": Normalizer}
+_MAX_NAMED = 10
 
 
 def _resolve(role: str, value: Any) -> Any:
@@ -58,37 +62,71 @@ class _Chain:
     deltas: int
     vad: VAD | None
     normalizers: list[Normalizer]
+    speech_only: bool
 
     def features(self, recording: Recording) -> np.ndarray:
         audio = open_audio(recording, self.rate, bool(self.vad and self.vad._needs_other_side()))
         frames = self.cepstra._compute(audio, self.deltas)
-        if audio.is_constant():
-            raise ValueError(
-                f"There is no speech in {recording.name}: it is silent. Remove it; check_corpus "
-                "lists all such recordings."
-            )
         if self.vad is not None:
-            mask = self.vad._detect(audio, *self.cepstra._framing(self.rate))
-            frames = frames.compress(mask, axis=0)
-            if not len(frames):
-                raise ValueError(
-                    f"{type(self.vad).__name__} found no speech in {recording.name}. Remove it, "
-                    "or keep every frame with vad=None."
-                )
+            frames = frames.compress(self._kept(audio, self.vad), axis=0)
         if excerpt := getattr(recording.distortion, "excerpt", None):
             frames = excerpt(frames)
         for normalizer in self.normalizers:
             frames = normalizer._normalize(frames, self.cepstra.frame_step)
         return frames
 
+    def _kept(self, audio: Audio, vad: VAD) -> np.ndarray:
+        """Give the mask of the frames to keep, or raise a `NoSpeechError` with the reason."""
+        length, step = self.cepstra._framing(self.rate)
+        is_vouched_for = getattr(audio.recording.distortion, "keeps_speech", False)
+        if audio.is_constant():
+            reason = "it is silent"
+        elif self.speech_only and (speech := speech_mask(audio, length, step)).any():
+            if (mask := vad._detect_within(audio, length, step, speech)).any():
+                return mask
+            reason = f"{type(vad).__name__} found no speech"
+        elif self.speech_only and not is_vouched_for:
+            reason = "only other sounds"
+        elif (mask := vad._detect(audio, length, step)).any():
+            return mask
+        else:
+            reason = f"{type(vad).__name__} found no speech"
+        if is_vouched_for:
+            return np.ones(audio.count_frames(length, step), bool)
+        raise NoSpeechError(f"{audio.recording.name} ({reason})")
+
     def stored_features(self, folder: Path, settings: str, recording: Recording) -> StoredArray:
         speech = self.vad._signature(recording) if self.vad else b""
+        if self.vad and self.speech_only:
+            speech += detector_signature()
         return cached(folder, settings, recording, speech, partial(self.features, recording))
 
     def settings(self) -> str:
         parts = [self.cepstra, *self.normalizers]
         described = [(type(part).__qualname__, part.get_params()) for part in parts]
         return repr((self.rate, self.deltas, described))
+
+
+def _or_refusal(compute: Callable[[Recording], Any], recording: Recording) -> Any:
+    """Return a refusal in place of raising it, so that the rest of the batch is heard too."""
+    try:
+        return compute(recording)
+    except NoSpeechError as refusal:
+        return refusal.with_traceback(None)  # which would keep the audio in memory
+
+
+def _check_for_speech(results: list[Any]) -> None:
+    """Raise one error for all the refusals among `results`."""
+    rows = [row for row, result in enumerate(results) if isinstance(result, NoSpeechError)]
+    if rows:
+        named = ", ".join(str(results[row]) for row in rows[:_MAX_NAMED])
+        more = f" and {len(rows) - _MAX_NAMED:,} more" if len(rows) > _MAX_NAMED else ""
+        raise NoSpeechError(
+            f"There is no speech in {named}{more}. Remove or replace such recordings, which "
+            "check_corpus lists. To analyse other sounds, give FrontEnd speech_only=False, or "
+            "vad=None to keep every frame.",
+            rows,
+        )
 
 
 class FrontEnd(Part):
@@ -103,6 +141,7 @@ class FrontEnd(Part):
         Its frames are also those of the other parts.
     vad : EnergyVAD, SpectralSubtractionVAD, TranscriptVAD, "energy", "spectral" or None, \
 default="energy"
+        None keeps every frame and refuses no recording for lack of speech.
     deltas : int, default=1
         Orders of derivatives to append: 0 (or None) to 3. They are taken before silence is dropped.
     normalize : CMN, FeatureWarper, "cmn", "warp", a list of these, or None, default="warp"
@@ -112,6 +151,9 @@ default="energy"
         A folder in which to keep the features, which are then read from disk on demand.
     max_sample_rate : int, optional
         A limit on the rate that `fit` learns.
+    speech_only : bool, default=True
+        Let `vad` choose only among the frames in which a trained detector hears speech, so that
+        pauses, noise and music are not scored. If false, `vad` judges alone.
 
     Attributes
     ----------
@@ -128,6 +170,7 @@ default="energy"
         cache: str | os.PathLike[str] | None = None,
         *,
         max_sample_rate: int | None = None,
+        speech_only: bool = True,
     ) -> None:
         self.cepstra = cepstra
         self.vad = vad
@@ -136,6 +179,7 @@ default="energy"
         self.sample_rate = sample_rate
         self.cache = cache
         self.max_sample_rate = max_sample_rate
+        self.speech_only = speech_only
 
     @learns(lambda self: self._chain(self.sample_rate_, []).settings())
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -166,26 +210,36 @@ default="energy"
         -------
         Features
             One (n_speech_frames, (n_cepstra + energy) * (1 + deltas)) array per recording, with
-            the corpus rows as ``table``.
+            the corpus rows as ``table``. Its column ``speech_seconds`` is the time in the frames.
+
+        Raises
+        ------
+        NoSpeechError
+            If any recording holds no speech. Its ``rows`` are the positions of all that hold none.
         """
         if not hasattr(self, "sample_rate_"):
             check_is_fitted(self)
         recordings, table = split_corpus(X)
         chain = self._chain(self.sample_rate_, recordings)
-        if self.cache is None:
-            return made_by(self, X, Features(map_recordings(chain.features, recordings), table))
-        folder = cache_folder(self.cache)
-        store = partial(chain.stored_features, folder, chain.settings())
-        return made_by(self, X, Features(map_recordings(store, recordings), table))
+        compute: Callable[[Recording], Any] = chain.features
+        if self.cache is not None:
+            compute = partial(chain.stored_features, cache_folder(self.cache), chain.settings())
+        results = map_recordings(partial(_or_refusal, compute), recordings)
+        _check_for_speech(results)
+        features = Features(results, table)
+        step = chain.cepstra._framing(chain.rate)[1]
+        features.table[SPEECH_SECONDS] = features.lengths * step / chain.rate
+        return made_by(self, X, features)
 
     def _chain(self, rate: int, recordings: list[Recording]) -> _Chain:
         check_number(self, "deltas", 0, 3, integer=True, optional=True)
+        check_choice(self, "speech_only", (True, False))
         cepstra = _checked("cepstra", self.cepstra)
         cepstra._plan(int(rate))
         vad = None if self.vad is None else _checked("vad", self.vad)._prepared(recordings)
         steps = self.normalize if isinstance(self.normalize, list | tuple) else [self.normalize]
         normalizers = [_checked("normalize", step) for step in steps if step is not None]
-        return _Chain(int(rate), cepstra, int(self.deltas or 0), vad, normalizers)
+        return _Chain(int(rate), cepstra, int(self.deltas or 0), vad, normalizers, self.speech_only)
 
     def _parts(self) -> dict[str, Any]:
         """Give the parts by the prefix of their parameters, with new instances for names."""

@@ -58,6 +58,12 @@ class VAD(AudioPart):
         """Give the mask of frames whose length and step are given in samples."""
         raise NotImplementedError
 
+    def _detect_within(
+        self, audio: Audio, length: int, step: int, speech: np.ndarray
+    ) -> np.ndarray:
+        """Choose among the frames `speech` (n_frames,), in which the speech detector heard some."""
+        return np.asarray(self._detect(audio, length, step) & speech)
+
 
 class EnergyVAD(VAD):
     """Keeps frames that are near the recording's loud level and above its noise.
@@ -104,13 +110,30 @@ class EnergyVAD(VAD):
         check_number(self, "min_speech", 0, 10)
 
     def _detect(self, audio: Audio, length: int, step: int) -> np.ndarray:
+        return self._detect_within(
+            audio, length, step, np.ones(audio.count_frames(length, step), bool)
+        )
+
+    def _detect_within(
+        self, audio: Audio, length: int, step: int, speech: np.ndarray
+    ) -> np.ndarray:
+        # Levels measured over the whole recording would move with the length of its pauses.
+        energies, mask = self._energies(audio, length, step)[speech], speech.copy()
+        mask[speech] = self._choose(energies, round(self.min_speech * audio.rate / step))
+        return mask
+
+    @staticmethod
+    def _energies(audio: Audio, length: int, step: int) -> np.ndarray:
         def measure(samples: np.ndarray, frames: slice) -> np.ndarray:
             return _frame_energies(
                 samples, length, step, frames.stop - frames.start, new_tile(length)
             )
 
-        energies = np.concatenate(audio.map_frames(measure, length, step))
-        run = min(max(1, round(self.min_speech * audio.rate / step)), len(energies))
+        return np.concatenate(audio.map_frames(measure, length, step))
+
+    def _choose(self, energies: np.ndarray, run: int) -> np.ndarray:
+        """Give the mask of frames with `energies` (n_frames,). Clicks are shorter than `run`."""
+        run = min(max(1, run), len(energies))
         # The lowest energy in each run of frames, which a click cannot raise.
         sustained = energies[run - 1 :].copy()
         for shift in range(run - 1):

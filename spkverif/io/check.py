@@ -37,8 +37,8 @@ def check_corpus(
     problems : DataFrame
         One row per problem, indexed as `corpus` is, so that ``corpus.drop(problems.index)``
         keeps the good rows. Its columns are ``path``, ``detail`` and ``problem``: "unreadable",
-        "empty", "no side", "silent", "clipped", "too short" or "duplicate". Of recordings with
-        the same samples, the first is not listed.
+        "empty", "no side", "silent", "no speech", "clipped", "too short" or "duplicate". Of
+        recordings with the same samples, the first is not listed.
     """
     if not (min_duration >= 0 and 0 <= max_clipped <= 1):
         raise ValueError("min_duration must be at least 0, and max_clipped between 0 and 1.")
@@ -90,8 +90,19 @@ def _inspect(
     loudest = waveform[: len(waveform) // size * size].reshape(-1, size).std(axis=1).max()
     if loudest < 10 ** (_SILENCE_DB / 20):
         return problems | {"silent": f"never louder than {_SILENCE_DB} dB of full scale"}, None
+    if not _has_speech(waveform, rate):
+        problems["no speech"] = "only other sounds, such as noise, tones or music"
     # Against the waveform's own extremes, since clipped audio is often turned down afterwards.
     at_peak = (waveform == waveform.max()) | (waveform == waveform.min())
     if (share := (np.count_nonzero(at_peak) - 2) / len(waveform)) > max_clipped:
         problems["clipped"] = f"{share:.1%} of the samples are at the peak"
     return problems, hashlib.sha256(waveform.data).digest()
+
+
+def _has_speech(waveform: np.ndarray, rate: int) -> bool:
+    # Imported late, because the front end reads audio through this package.
+    from ..frontend._audio import open_audio
+    from ..frontend.recordings import Recording
+    from ..frontend.speech import find_speech
+
+    return len(find_speech(open_audio(Recording((waveform, rate), 0), None))) > 0
