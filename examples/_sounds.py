@@ -219,9 +219,9 @@ KINDS = [steady_noise, surging_noise, hum, tones, beeps, impacts, calls, music, 
 
 def room(random):
     """The direct sound, then decaying noise."""
-    n = int(between(random, 0.1, 1.2) * RATE)
+    n = int(between(random, 0.15, 1.5) * RATE)
     response = unit(white(random, n) * np.geomspace(1, 1e-3, n)) / np.float32(np.sqrt(n))
-    response[0] = 10 ** (random.uniform(-10, 15) / 20)
+    response[0] = 10 ** (random.uniform(-18, 12) / 20)
     return response
 
 

@@ -71,7 +71,7 @@ class Scenes:
     def speech(self, n_frames):
         """Give a waveform in which some or all of the time is taken by a voice, and its mask."""
         random = self.random
-        length = n_frames if random.random() < 0.5 else random.integers(15, n_frames + 1)
+        length = n_frames if random.random() < 0.5 else round(between(random, 15, n_frames))
         mask = np.zeros(1, bool)
         while mask.sum() < 8:
             waveform, speech = self.pick(
@@ -99,7 +99,9 @@ class Scenes:
     def draw(self):
         """Give the cues (N_CUES, N_FRAMES + 2 CONTEXT) of a scene, and labels with -1 for none."""
         random = self.random
-        n_frames = N_FRAMES if random.random() < 0.75 else round(between(random, 18, N_FRAMES))
+        n_frames = (
+            N_FRAMES if random.random() < 0.75 else round(between(random, 18, N_FRAMES * 0.6))
+        )
         n = n_frames * STEP
         if random.random() < 0.52:
             waveform, mask = self.speech(n_frames)
@@ -113,7 +115,7 @@ class Scenes:
                 first, last = np.sort(random.integers(n, size=2))
                 waveform[:first] = waveform[last + 800 :] = 0
         draw = random.random()
-        room = self.pick(self.rooms) if draw < 0.1 else sounds.room(random) if draw < 0.3 else None
+        room = self.pick(self.rooms) if draw < 0.1 else sounds.room(random) if draw < 0.35 else None
         heard = sounds.filtered(waveform, lambda hertz: sounds.microphone(random, hertz), room)
         heard = unit(heard) * waveform.std()
         if random.random() < 0.7:

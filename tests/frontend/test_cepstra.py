@@ -88,7 +88,7 @@ def test_the_last_sample_of_a_frame_reaches_the_spectrum(kind, rate):
 
 @pytest.mark.parametrize(("n_samples", "n_frames"), [(10160, 62), (400, 1), (559, 1), (560, 2)])
 def test_only_whole_frames_count(n_samples, n_frames):
-    for part in (MFCC(), PLP(), EnergyVAD(), FrontEnd()):
+    for part in (MFCC(), PLP(), EnergyVAD(), FrontEnd(speech_only=False)):
         assert len(part.fit_transform([(noise(n_samples), 16000)])[0]) == n_frames
         with pytest.raises(ValueError, match="recording 0.*too short"):
             part.transform([(noise(399), 16000)])

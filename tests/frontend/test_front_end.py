@@ -17,14 +17,16 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from spkverif.core.store import StoredArray
+from spkverif.datasets import _voice
 from spkverif.frontend import CMN, MFCC, PLP, EnergyVAD, FeatureWarper, FrontEnd, _audio, cache
 from spkverif.frontend.recordings import as_corpus
 
 
 def speech(seed=0, seconds=2.0, rate=8000):
-    time = np.arange(int(seconds * rate)) / rate
-    envelope = 0.002 + 0.1 * (np.sin(7 * time + seed) > 0)
-    return (32768 * envelope * np.random.default_rng(seed).standard_normal(len(time))).astype("i2")
+    random = np.random.default_rng(seed)
+    babble = _voice.speak(random, _voice.draw_voice(random, seed % 2), min(seconds, 12))
+    babble = np.resize(soxr.resample(babble, _voice.RATE, rate), int(seconds * rate))
+    return (16000 * babble / np.abs(babble).max() + random.normal(0, 60, len(babble))).astype("i2")
 
 
 def plain(**params):
@@ -56,9 +58,10 @@ def paths(tmp_path):
 
 def test_the_front_end_is_its_parts_with_deltas_before_the_vad(paths):
     (frames,), (mask,) = plain().fit_transform(paths[:1]), EnergyVAD().transform(paths[:1])
-    assert 0.3 < mask.mean() < 0.7
+    assert 0.3 < mask.mean() < 0.9
     expected = make_pipeline(CMN(), FeatureWarper()).fit_transform([frames[mask]])
-    assert_same(FrontEnd(normalize=[CMN(), FeatureWarper()]).fit_transform(paths[:1]), expected)
+    front_end = FrontEnd(normalize=[CMN(), FeatureWarper()], speech_only=False)
+    assert_same(front_end.fit_transform(paths[:1]), expected)
 
 
 def test_widths(paths):
@@ -70,7 +73,7 @@ def test_the_cepstra_set_the_frames_of_the_other_parts():
     X, mfcc = [(speech(seconds=12), 8000)], MFCC(frame_length=0.04, frame_step=0.02)
     (mask,) = EnergyVAD(frame_length=0.04, frame_step=0.02).transform(X)
     expected = FeatureWarper(frame_step=0.02).transform([mfcc.transform(X)[0][mask]])
-    assert_same(FrontEnd(mfcc, deltas=0).fit_transform(X), expected)
+    assert_same(FrontEnd(mfcc, deltas=0, speech_only=False).fit_transform(X), expected)
 
 
 def test_all_forms_of_input_agree(paths):
@@ -94,9 +97,10 @@ def test_the_table_follows_without_waveforms_or_distortions(paths):
     corpus = as_corpus([paths[0], (waveform, 8000)]).set_axis([7, 3])
     corpus = corpus.assign(speaker=["x", "y"], distortion=[None, Echo(0.01)])
     features = plain().fit_transform(corpus)
-    assert list(features.table) == ["path", "speaker"] and list(features.table.index) == [7, 3]
+    assert list(features.table) == ["path", "speaker", "speech_seconds"]
+    assert list(features.table.index) == [7, 3]
     assert features.table.path.isna().tolist() == [False, True]
-    assert list(plain().fit_transform(corpus[1:]).table) == ["speaker"]
+    assert list(plain().fit_transform(corpus[1:]).table) == ["speaker", "speech_seconds"]
     np.testing.assert_array_equal(waveform, speech() / 32768)
     assert "distortion" in corpus
 
@@ -186,6 +190,7 @@ def test_bad_input_is_explained(X, message):
         {"deltas": -1},
         {"normalize": [CMN]},
         {"sample_rate": 8},
+        {"speech_only": "yes"},
     ],
 )
 def test_bad_parameters_are_named(paths, params):
@@ -286,13 +291,14 @@ def test_the_cache_is_never_stale(paths, tmp_path, monkeypatch):
         {"vad__dynamic_range": 1},
         {"normalize__window": 0.5},
         {"sample_rate": 16000},
+        {"speech_only": False},
     ):
         check(corpus, **params)
     for column in ({"start": 0.5}, {"end": 1}, *({"distortion": [Echo(t)]} for t in (1, 0.1))):
         check(corpus.assign(**column))
     for side in "AB":
         check(as_corpus([(np.c_[speech(0), speech(1)], 8000)]).assign(side=side))
-    check([(speech(0), 8000), (speech(1), 8000), (speech(1), 16000)])
+    check([(speech(0), 8000), (speech(1), 8000), (speech(1), 16000)], speech_only=False)
     assert check(corpus.assign(speaker="other")) == first
 
     status = os.stat(paths[0])

@@ -197,11 +197,13 @@ def test_transcript_times_count_from_the_start_of_the_file(call, tmp_path):
     segment = call[:1].assign(start=2, end=6)
     (mask,) = TranscriptVAD(tmp_path).transform(segment)
     np.testing.assert_array_equal(mask, truth([(0, 0.5), (2, 3)], 398))
-    assert len(FrontEnd(vad=TranscriptVAD(tmp_path)).fit_transform(segment)[0]) == mask.sum()
+    front_end = FrontEnd(vad=TranscriptVAD(tmp_path), speech_only=False)
+    assert len(front_end.fit_transform(segment)[0]) == mask.sum()
 
 
 def test_a_changed_transcript_is_not_served_from_the_cache(call, tmp_path):
-    front_end = FrontEnd(vad=TranscriptVAD(tmp_path / "words.ctm"), cache=tmp_path / "cache")
+    vad = TranscriptVAD(tmp_path / "words.ctm")
+    front_end = FrontEnd(vad=vad, cache=tmp_path / "cache", speech_only=False)
     assert list(front_end.fit_transform(call).lengths) == [350, 50]
     (tmp_path / "words.ctm").write_text("call A 1 1 a\ncall B 1 2 b\n")
     assert list(front_end.transform(call).lengths) == [100, 200]

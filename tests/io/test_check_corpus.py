@@ -6,21 +6,25 @@ import soundfile
 from spkverif.io import check_corpus, read_corpus
 
 
-def noise(seed, *shape):
-    return np.random.default_rng(seed).normal(0, 0.1, shape or 8000)
+@pytest.fixture
+def speech(voices):
+    """Six different seconds of speech at 8 kHz."""
+    waveforms = [soundfile.read(path)[0] for path in voices.path[:6]]
+    return [0.1 * waveform / waveform.std() for waveform in waveforms]
 
 
-def test_each_problem_is_found(tmp_path):
+def test_each_problem_is_found(tmp_path, speech):
     files = {
-        "good.wav": noise(0),
-        "quiet.wav": noise(1) / 50,
+        "good.wav": speech[0],
+        "quiet.wav": speech[1] / 50,
         "silent.wav": np.zeros(8000),
         "offset.wav": np.full(8000, 0.2),
-        "clipped.wav": np.clip(noise(2), -0.15, 0.15),
-        "short.wav": noise(3, 800),
+        "clipped.wav": np.clip(speech[2], -0.15, 0.15),
+        "short.wav": speech[3][3000:6900],
         "none.wav": np.zeros(0),
-        "stereo.wav": noise(4, 8000, 2),
-        "cut.wav": noise(5),
+        "stereo.wav": np.c_[speech[4], speech[5]],
+        "cut.wav": speech[5],
+        "hiss.wav": np.random.default_rng(0).normal(0, 0.1, 8000),
     }
     for name, samples in files.items():
         soundfile.write(tmp_path / name, samples, 8000)
@@ -38,6 +42,7 @@ def test_each_problem_is_found(tmp_path):
         **dict.fromkeys(["silent.wav", "offset.wav"], "silent"),
         **dict.fromkeys(["none.wav", "zero.wav"], "empty"),
         **dict.fromkeys(["cut.wav", "nan.wav", "gone.wav"], "unreadable"),
+        "hiss.wav": "no speech",
         "clipped.wav": "clipped",
         "short.wav": "too short",
         "stereo.wav": "no side",
@@ -50,8 +55,8 @@ def test_each_problem_is_found(tmp_path):
         check_corpus(pd.concat([corpus, corpus]))
 
 
-def test_sides_and_spans_are_checked_apart(tmp_path):
-    call = noise(0, 16000, 2)
+def test_sides_and_spans_are_checked_apart(tmp_path, speech):
+    call = np.reshape(speech[:4], (2, 16000)).T
     call[8000:, 1] = 0
     soundfile.write(tmp_path / "a.wav", call, 8000)
     table = tmp_path / "list.csv"
