@@ -136,7 +136,7 @@ def test_model_from_audio_to_supervectors(path):
     rng = np.random.default_rng(0)
     recordings = [(rng.normal(size=8000) * np.hanning(8000), 8000) for _ in range(3)]
     model = make_pipeline(
-        sv.FrontEnd(cepstra=sv.PLP(), normalize=[sv.CMN(), sv.FeatureWarper()]),
+        sv.FrontEnd(sv.PLP(), normalize=[sv.CMN(), sv.FeatureWarper()], speech_only=False),
         sv.GMMUBM(8, tol=1, random_state=0),
         sv.SMAPAdapter(tree=(2, 2)),
     ).fit(recordings)
