@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,14 @@ def as_cost(cost: CostLike) -> Cost:
             f"cost needs positive c_miss and c_fa, and p_target between 0 and 1, got {checked}."
         )
     return checked
+
+
+def as_costs(costs: CostLike | Sequence[CostLike]) -> dict[str, Cost]:
+    """Return one cost or a list of them, checked, by short names such as "sre06"."""
+    is_list = isinstance(costs, list | tuple) and not all(isinstance(c, Real) for c in costs)
+    names = {cost: name for name, cost in reversed(_NAMED_COSTS.items())}
+    checked = map(as_cost, costs if is_list else [costs])  # type: ignore[arg-type]
+    return {names.get(cost) or "{:g}_{:g}_{:g}".format(*cost): cost for cost in checked}
 
 
 class OperatingPoint(NamedTuple):

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from sklearn.pipeline import FeatureUnion
 from sklearn.utils import Bunch
 
 from ..scoring.held_out import HeldOutScorer
@@ -48,6 +49,10 @@ class NamedMembers(HeldOutScorer):
         if parameters.keys() & self._by_name().keys():
             self.estimators = [(name, parameters.pop(name, old)) for name, old in self.estimators]
         return super().set_params(**parameters)
+
+    def _sk_visual_block_(self) -> Any:
+        """The hook of scikit-learn's HTML diagram: the members side by side, as in a union."""
+        return FeatureUnion(list(self._by_name().items()))._sk_visual_block_()
 
     @property
     def named_estimators_(self) -> Bunch:

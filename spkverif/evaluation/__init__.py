@@ -17,6 +17,7 @@ from .plots import (
     CalibrationDisplay,
     DetDisplay,
     ScoreDistributionDisplay,
+    SearchDisplay,
     TippettDisplay,
     VadDisplay,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "DetDisplay",
     "Result",
     "ScoreDistributionDisplay",
+    "SearchDisplay",
     "SpeakerKFold",
     "TippettDisplay",
     "VadDisplay",

@@ -1,6 +1,7 @@
 """Measuring a fitted model on the trials of a corpus."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.containers import table_of, take
-from ..core.metrics import SRE2006, CostLike, as_cost, eer, min_dcf
+from ..core.metrics import SRE2006, CostLike, as_costs, eer, min_dcf
 from ..core.models import embed, fitted_scorer_of
 from ..core.parallel import serial_blas
 from ..core.rows import take_rows
@@ -48,7 +49,7 @@ def evaluate(
     *,
     trials: Any = None,
     enrollment: Any = None,
-    cost: CostLike = SRE2006,
+    cost: CostLike | Sequence[CostLike] = SRE2006,
     max_trials: int = MAX_TRIALS,
 ) -> Result:
     """Score trials with a fitted model. The speakers enrolled in it play no part.
@@ -67,7 +68,7 @@ def evaluate(
         Ids are matched to the corpus's ``id`` column, or to the end of its paths.
     enrollment : dict or path, optional
         The recordings of each model id. Without it, a model id is a recording's.
-    cost : Cost, (c_miss, c_fa, p_target) or name, default=SRE2006
+    cost : Cost, (c_miss, c_fa, p_target) or name, or a list of these, default=SRE2006
     max_trials : int, default=2_000_000
         If there are more pairs, recordings are paired within smaller pools, the same each time.
 
@@ -79,7 +80,7 @@ def evaluate(
         raise TypeError(f"evaluate takes recordings: pass read_corpus({os.fspath(corpus)!r}).")
     if not isinstance(max_trials, Real) or not 1 <= float(max_trials) < np.inf:
         raise ValueError(f"max_trials must be a positive number, not {max_trials!r}.")
-    cost, table = as_cost(cost), table_of(corpus)
+    costs, table = list(as_costs(cost).values()), table_of(corpus)
     table = pd.DataFrame(index=range(len(corpus))) if table is None else table.copy(deep=False)
     if trials is None:
         if enrollment is not None:
@@ -96,7 +97,7 @@ def evaluate(
                 "score": score_trials(model, corpus, labels.astype(str), pairs),
             }
         )
-        return Result(scored, cost, table, labels, (pairs.model, pairs.test))
+        return Result(scored, costs, table, labels, (pairs.model, pairs.test))
 
     given = TrialList.join(trials, enrollment, table)
     scored, rows = given.table, (given.first_rows[given.model], given.test)
@@ -115,7 +116,7 @@ def evaluate(
     warn_if_met(model, in_use)
     scored = scored.assign(score=_score_list(model, corpus, given, names))
     speakers = given.inferred_speakers(len(table)) if names is None else names
-    return Result(scored, cost, table, speakers, rows)
+    return Result(scored, costs, table, speakers, rows)
 
 
 @serial_blas()

@@ -1,5 +1,6 @@
 """The outcome of an evaluation."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +9,18 @@ import pandas as pd
 
 from ..core import metrics
 from ..core.conditions import column_values
-from ..core.metrics import Cost, Roc
+from ..core.metrics import Cost, CostLike, Hull, Roc, as_costs
 from ..core.parallel import thread_map
+from ._tables import binned, matching_trials
 from .plots import DetDisplay
 
 _N_RESAMPLES = 200
 _MIN_SPEAKERS = 3  # two speakers give only one resampling with both kinds of trial
+
+
+def _intervals(resampled: pd.DataFrame) -> pd.DataFrame:
+    """The ends of each column's 95% interval, a row for each."""
+    return resampled.quantile([0.025, 0.975]).set_axis(["low", "high"]).T
 
 
 class Result:
@@ -24,6 +31,9 @@ class Result:
     trials : DataFrame
         ``model``, ``test``, ``target``, ``score``, and the other columns of a given list.
     cost : Cost
+        The cost of `min_dcf`, `actual_dcf` and the plots.
+    other_costs : tuple of Cost
+        Further costs, whose minDCF the tables and the printed form show too.
     eer, min_dcf : float
         The equal error rate as a fraction, and the least normalised cost.
     eer_interval, min_dcf_interval : (float, float)
@@ -32,16 +42,19 @@ class Result:
         `cllr` and `actual_dcf` have a meaning only for likelihood ratios.
     """
 
+    other_costs: tuple[Cost, ...] = ()
+
     def __init__(
         self,
         trials: pd.DataFrame,
-        cost: Cost,
+        cost: CostLike | Sequence[CostLike],
         corpus: pd.DataFrame,
         speakers: np.ndarray,
         rows: tuple[np.ndarray, np.ndarray],
     ) -> None:
         self.trials = trials
-        self.cost = cost
+        self.cost, *others = as_costs(cost).values()
+        self.other_costs = tuple(others)
         self._corpus = corpus
         self._speakers = speakers  # of each corpus row
         self._rows = rows  # the corpus rows of each trial's enrolment and test
@@ -79,12 +92,20 @@ class Result:
     def actual_dcf(self) -> float:
         return metrics.actual_dcf(*self._scored, self.cost)
 
+    @property
+    def _costs(self) -> dict[str, Cost]:
+        """The costs, by the names of their figures in the tables."""
+        costs = as_costs([self.cost, *self.other_costs]).items()
+        return {f"min_dcf_{name}" if self.other_costs else "min_dcf": c for name, c in costs}
+
+    def _figures(self, hull: Hull | None) -> dict[str, float]:
+        if hull is None:
+            return dict.fromkeys(["eer", *self._costs], np.nan)
+        return {"eer": hull.eer} | {name: hull.min_dcf(c) for name, c in self._costs.items()}
+
     @cached_property
     def resampled(self) -> pd.DataFrame:
-        """EER and minDCF for each resampling of the speakers.
-
-        Results on the same trials use the same resamplings, so their difference is paired.
-        """
+        """EER and minDCF for each resampling of the speakers."""
         numbers = pd.factorize(self._speakers)[0]
         present, both = np.unique(numbers[np.concatenate(self._rows)], return_inverse=True)
         enrolled, tested = np.split(both, 2)
@@ -95,29 +116,54 @@ class Result:
             len(present), np.full(len(present), 1 / len(present)), _N_RESAMPLES
         )
 
-        def figures(draw: np.ndarray) -> tuple[float, float]:
+        def figures(draw: np.ndarray) -> dict[str, float]:
             times = np.r_[draw, 1.0]
             weights = times[enrolled] * times[tested]
-            if len(present) < _MIN_SPEAKERS or not 0 < weights @ target < weights.sum():
-                return np.nan, np.nan
-            hull = roc.reweighted(weights)
-            return hull.eer, hull.min_dcf(self.cost)
+            is_usable = len(present) >= _MIN_SPEAKERS and 0 < weights @ target < weights.sum()
+            return self._figures(roc.reweighted(weights) if is_usable else None)
 
-        return pd.DataFrame(
-            thread_map(figures, list(draws), "Bootstrap"), columns=["eer", "min_dcf"]
-        )
-
-    def _interval(self, figure: str) -> tuple[float, float]:
-        low, high = self.resampled[figure].quantile([0.025, 0.975])
-        return low, high
+        return pd.DataFrame(thread_map(figures, list(draws), "Bootstrap"))
 
     @property
     def eer_interval(self) -> tuple[float, float]:
-        return self._interval("eer")
+        return tuple(_intervals(self.resampled).iloc[0])
 
     @property
     def min_dcf_interval(self) -> tuple[float, float]:
-        return self._interval("min_dcf")
+        return tuple(_intervals(self.resampled).iloc[1])
+
+    def summary(self) -> pd.DataFrame:
+        """Return the EER and the minDCF at each cost, with the ends of their 95% intervals."""
+        values = pd.DataFrame({"value": self._figures(self._roc)})
+        return values.join(_intervals(self.resampled))
+
+    def compare(self, baseline: "Result") -> pd.DataFrame:
+        """Compare with another system's result on the same trials, in any order.
+
+        Returns
+        -------
+        DataFrame
+            A row for the EER, and one for the minDCF at each of this result's costs. ``change`` is
+            ``value - baseline``, so below zero is better. ``low`` and ``high`` bound its 95%
+            interval, from resamplings of the speakers that both systems share. The change is
+            ``significant`` if that leaves out zero.
+        """
+        if not isinstance(baseline, Result):
+            raise TypeError(f"compare takes a result of evaluate, not {type(baseline).__name__}.")
+        places = matching_trials(self._identified_trials(), baseline._identified_trials())
+        other = self.rescored(baseline._scored[1][places])
+        table = pd.DataFrame(
+            {"value": self._figures(self._roc), "baseline": self._figures(other._roc)}
+        )
+        table["change"] = table["value"] - table["baseline"]
+        table = table.join(_intervals(self.resampled - other.resampled))
+        return table.assign(significant=(table["low"] > 0) | (table["high"] < 0))
+
+    def _identified_trials(self) -> pd.DataFrame:
+        trials = self.trials[["model", "test"]].assign(target=self._scored[0])
+        if "speaker" in self._corpus:  # ids may be mere row numbers, which any two corpora share
+            trials["speaker"] = self._corpus["speaker"].to_numpy()[self._rows[1]]
+        return trials
 
     def _column(self, name: str) -> pd.Series:
         if name in self.trials:
@@ -133,37 +179,46 @@ class Result:
         values = column_values(self._corpus, column) if is_spelt else self._corpus[column].array
         return pd.Series(values[self._rows[of_test]], self.trials.index, name=name)
 
-    def by(self, column: str | list[str]) -> pd.DataFrame:
+    def by(self, column: str | list[str], bins: Any = None) -> pd.DataFrame:
         """Break the figures down, one row per value; NaN where one kind of trial is lacking.
 
-        A column is looked up in `trials`, then in the corpus row of the enrolment. With the
-        prefix ``test_``, as in ``test_channel``, it is the test's.
+        Parameters
+        ----------
+        column : str or list of str
+            Looked up in `trials`, then in the corpus row of the enrolment. With the prefix
+            ``test_``, as in ``test_channel``, it is the test's.
+        bins : int, sequence of float or dict, optional
+            For a number such as a duration: the edges of its bins, or how many bins to make with
+            about as many trials in each. With several columns, a dict of these by column.
         """
         names = [column] if isinstance(column, str) else column
+        if not isinstance(bins, Mapping):
+            bins = {} if bins is None else dict.fromkeys(names, bins)
+        if unused := [name for name in bins if name not in names]:
+            raise ValueError(f"bins has {unused[0]!r}, which is not among the columns {names}.")
 
         def figures(part: pd.DataFrame) -> pd.Series:
             n_targets = part["target"].sum()
             roc = Roc(part["target"], part["score"]) if 0 < n_targets < len(part) else None
-            return pd.Series(
-                {
-                    "eer": roc.eer if roc else np.nan,
-                    "min_dcf": roc.min_dcf(self.cost) if roc else np.nan,
-                    "n_target": n_targets,
-                    "n_nontarget": len(part) - n_targets,
-                }
-            )
+            counts = {"n_target": n_targets, "n_nontarget": len(part) - n_targets}
+            return pd.Series(self._figures(roc) | counts)
 
         scored = pd.DataFrame(
             dict(zip(("target", "score"), self._scored, strict=True)), self.trials.index
         )
-        keys = [self._column(name) for name in names]
+        keys = [binned(self._column(name), bins.get(name)) for name in names]
         table = scored.groupby(keys, dropna=False, observed=True).apply(figures)
         return table.astype({"n_target": int, "n_nontarget": int})
 
     def rescored(self, scores: Any) -> "Result":
         """Return the result of other scores (n_trials,) on the same trials, such as a fusion's."""
         trials = self.trials.assign(score=np.asarray(scores, float))
-        return Result(trials, self.cost, self._corpus, self._speakers, self._rows)
+        costs = [self.cost, *self.other_costs]
+        return Result(trials, costs, self._corpus, self._speakers, self._rows)
+
+    def with_cost(self, cost: CostLike | Sequence[CostLike]) -> "Result":
+        """Return the same scores at another cost, or at a list of costs."""
+        return Result(self.trials, cost, self._corpus, self._speakers, self._rows)
 
     def plot(self, ax: Any = None, name: str | None = None) -> DetDisplay:
         """Draw the DET curve, on `ax` if given."""
@@ -173,9 +228,13 @@ class Result:
         if "target" not in self.trials:
             return f"Result({len(self.trials):,} scores, no key)"
         n_targets = self.trials["target"].sum()
-        (eer_low, eer_high), (dcf_low, dcf_high) = self.eer_interval, self.min_dcf_interval
+        figures = [
+            "EER {:.2%} [{:.2%}, {:.2%}]".format(*values)
+            if name == "eer"
+            else "{} {:.3f} [{:.3f}, {:.3f}]".format(name.replace("min_dcf", "minDCF"), *values)
+            for name, *values in self.summary().itertuples()
+        ]
         return (
-            f"Result(EER {self.eer:.2%} [{eer_low:.2%}, {eer_high:.2%}], "
-            f"minDCF {self.min_dcf:.3f} [{dcf_low:.3f}, {dcf_high:.3f}], "
+            f"Result({', '.join(figures)}, "
             f"{n_targets:,} target and {len(self.trials) - n_targets:,} non-target trials)"
         )

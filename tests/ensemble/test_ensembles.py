@@ -4,6 +4,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_html_repr
 
 import spkverif as sv
 
@@ -220,3 +221,10 @@ def test_given_choices_are_kept_and_checked(halves):
     ):
         with pytest.raises(ValueError, match=next(iter(options))):
             fit(sv.SystemSelector(HALVES, "channel", **options), halves(0))
+
+
+def test_the_html_diagram_shows_the_members():
+    members = [("by_angle", make_pipeline(sv.NAPTransform(), sv.CosineScorer())), ("p", sv.PLDA())]
+    for ensemble in (sv.LinearFusion, sv.VotingEnsemble):
+        html = estimator_html_repr(make_pipeline(sv.MAPAdapter(), ensemble(members)))
+        assert "<label>by_angle</label>" in html and ">NAPTransform<" in html and ">PLDA<" in html

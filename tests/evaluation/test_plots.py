@@ -81,6 +81,20 @@ def test_det_keeps_every_systems_marks_in_view():
     assert all(ax.viewLim.contains(*mark) for mark in marks)
 
 
+@pytest.mark.parametrize("cost", [SRE2006, SRE2010])
+def test_det_is_legible_in_one_column_of_a_paper(cost):
+    figure, ax = plt.subplots(figsize=(3.3, 3.3), layout="constrained")
+    systems = {f"System {k}": result(cost, n=100_000, separation=2 + k / 2) for k in range(3)}
+    DetDisplay.from_result(systems, ax=ax)
+    figure.draw_without_rendering()
+    for axis in (ax.xaxis, ax.yaxis):
+        boxes = [label.get_window_extent().padded(1) for label in axis.get_ticklabels()]
+        assert len(boxes) >= 5 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+    legend = ax.get_legend().get_window_extent()
+    assert ax.bbox.contains(*legend.min) and ax.bbox.contains(*legend.max)
+    assert np.prod(legend.size) < 0.2 * np.prod(ax.bbox.size)
+
+
 def test_a_thinned_det_curve_stays_on_the_full_one():
     is_target, scores = trials(300_000)
     (curve,) = DetDisplay.from_scores(is_target, scores).curves

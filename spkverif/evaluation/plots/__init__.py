@@ -3,12 +3,14 @@
 from .calibration import CalibrationDisplay, TippettDisplay
 from .det import DetDisplay
 from .distribution import ScoreDistributionDisplay
+from .search import SearchDisplay
 from .vad import VadDisplay
 
 __all__ = [
     "CalibrationDisplay",
     "DetDisplay",
     "ScoreDistributionDisplay",
+    "SearchDisplay",
     "TippettDisplay",
     "VadDisplay",
 ]

@@ -29,17 +29,22 @@ def new_axes(size: tuple[float, float]) -> Axes:
 
 def literal_label(name: object, detail: str) -> str:
     """Join a user's name and our words, so that a legend shows the name as it was typed."""
-    text = (detail if name is None else f"{name}: {detail}").replace("$", r"\$")
+    return literal_text(detail if name is None else f"{name}: {detail}")
+
+
+def literal_text(text: object) -> str:
+    """Escape what matplotlib would take for mathematics or for a hidden label."""
+    text = str(text).replace("$", r"\$")
     # Legends skip labels that start with an underscore.
     return "\N{ZERO WIDTH SPACE}" + text if text.startswith("_") else text
 
 
-def show_legend(ax: Axes, location: str | None) -> None:
+def show_legend(ax: Axes, location: str | None, **style: Any) -> None:
     """Show the legend at `location` or, with None, beside the axes if the figure makes room."""
     placement: dict[str, Any] = {"loc": location or "best"}
     if location is None and len(ax.figure.axes) == 1 and ax.figure.get_constrained_layout():
         placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    for text in ax.legend(fontsize="small", **placement).get_texts():
+    for text in ax.legend(**{"fontsize": "small", **placement, **style}).get_texts():
         text.set(usetex=False, parse_math=True)  # the settings under which "\$" is a dollar sign
 
 
@@ -59,7 +64,6 @@ class TrialDisplay(ABC, Generic[Curve]):
     """A plot of the scored trials of one or more systems."""
 
     _figure_size = (8.6, 4.2)
-    _legend_location: str | None = None
 
     def __init__(self, curves: Sequence[Curve], names: Sequence[object] | None = None) -> None:
         self.curves = list(curves)
@@ -153,8 +157,11 @@ class TrialDisplay(ABC, Generic[Curve]):
         for curve, label in zip(self.curves, names, strict=True):
             self.lines_ += self._draw(self.ax_, curve, label, style)
         self.ax_.grid(True, alpha=0.3)
-        show_legend(self.ax_, self._legend_location)
+        self._show_legend()
         return self
+
+    def _show_legend(self) -> None:
+        show_legend(self.ax_, None)
 
     @classmethod
     def _curve_of(cls, is_target: ArrayLike, scores: ArrayLike, cost: CostLike) -> Curve:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
 
 from ...core.metrics import Cost, OperatingPoint, Roc
-from ._base import TrialDisplay, literal_label, thinned_thresholds
+from ._base import TrialDisplay, literal_label, show_legend, thinned_thresholds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_TICKS = [0.0001, 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99, 99.9]
+_EER, _DCF = "\N{BLACK CIRCLE} EER", "\N{BLACK DIAMOND} minDCF"
+_NARROW = 3.5  # inches of axes, below which the full legend would hide the curves
 
 
 class DetCurve(NamedTuple):
@@ -46,7 +46,13 @@ class DetDisplay(TrialDisplay[DetCurve]):
     """
 
     _figure_size = (5.6, 5.4)
-    _legend_location = "upper right"
+
+    def _show_legend(self) -> None:
+        style: dict[str, Any] = {}
+        if _is_narrow(self.ax_):
+            style = {"title": f"{_EER}, {_DCF}", "handlelength": 1.2, "labelspacing": 0.25}
+            style |= dict.fromkeys(("fontsize", "title_fontsize"), "x-small")
+        show_legend(self.ax_, "best" if style else "upper right", **style)
 
     @staticmethod
     def _compute(roc: Roc, cost: Cost) -> DetCurve:
@@ -64,6 +70,8 @@ class DetDisplay(TrialDisplay[DetCurve]):
 
     @staticmethod
     def _draw(ax: Axes, curve: DetCurve, name: object, style: dict[str, Any]) -> list[Line2D]:
+        from ._probit import percent, probit
+
         # Probit axes have no 0% or 100%, so such rates are drawn half an error further in.
         half_error = 50 / np.array([curve.n_nontargets, curve.n_targets])
 
@@ -74,7 +82,7 @@ class DetDisplay(TrialDisplay[DetCurve]):
         marks = in_percent([curve.eer, point.false_alarm], [curve.eer, point.miss])
         low = np.minimum(np.maximum(half_error, 0.1), marks.min(axis=0))
         high = np.maximum(50, marks.max(axis=0))
-        limits = _percent(_probit([low, high]) + [[-0.15], [0.15]])
+        limits = percent(probit([low, high]) + [[-0.15], [0.15]])
         if ax.get_xscale() == "function":
             limits = np.vstack([limits, np.transpose([ax.get_xlim(), ax.get_ylim()])])
         else:
@@ -84,9 +92,9 @@ class DetDisplay(TrialDisplay[DetCurve]):
             ylim=(limits[:, 1].min(), limits[:, 1].max()),
         )
 
-        figures = (
-            f"\N{BLACK CIRCLE} EER {curve.eer:.2%}, \N{BLACK DIAMOND} minDCF {curve.min_dcf:.3f}"
-        )
+        figures = f"{_EER} {curve.eer:.2%}, {_DCF} {curve.min_dcf:.3f}"
+        if _is_narrow(ax):
+            figures = f"{curve.eer:.2%}, {curve.min_dcf:.3f}"
         points = in_percent(curve.false_alarm, curve.miss)
         (line,) = ax.plot(*points.T, **{"label": literal_label(name, figures), **style})
         for mark, marker in zip(marks, "oD", strict=True):
@@ -94,18 +102,18 @@ class DetDisplay(TrialDisplay[DetCurve]):
         return [line]
 
 
-def _probit(percent: ArrayLike) -> np.ndarray:
-    return ndtri(np.clip(np.asarray(percent) / 100, 1e-12, 1 - 1e-12))
-
-
-def _percent(probit: ArrayLike) -> np.ndarray:
-    return 100 * ndtr(probit)
+def _is_narrow(ax: Axes) -> bool:
+    return bool(ax.bbox.width / ax.figure.dpi < _NARROW)
 
 
 def _set_up_axes(ax: Axes) -> None:
-    ax.set_xscale("function", functions=(_probit, _percent))
-    ax.set_yscale("function", functions=(_probit, _percent))
+    from ._probit import RoomyTicks, percent, probit
+
+    ax.set_xscale("function", functions=(probit, percent))
+    ax.set_yscale("function", functions=(probit, percent))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_ticks(_TICKS, [f"{tick:g}" for tick in _TICKS], fontsize="small")
+        axis.set_major_locator(RoomyTicks())
+        axis.set_major_formatter("{x:g}")
+    ax.tick_params(labelsize="small")
     ax.set(xlabel="False alarms (%)", ylabel="Misses (%)")
     ax.plot([0, 100], [0, 100], color="0.6", linestyle=":", linewidth=0.8)
