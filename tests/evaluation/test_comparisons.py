@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
 
@@ -14,7 +15,8 @@ def X(embeddings):
 @pytest.fixture(scope="module")
 def models(embeddings):
     X = embeddings()
-    return [scorer.fit(X, X.table["speaker"]) for scorer in (sv.PLDA(), sv.CosineScorer())]
+    models = (make_pipeline(sv.NAPTransform(corank), sv.CosineScorer()) for corank in (3, 18))
+    return [model.fit(X, X.table["speaker"]) for model in models]
 
 
 @pytest.fixture(scope="module")

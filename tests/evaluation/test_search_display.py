@@ -40,15 +40,19 @@ def marks(ax):
     return [line.get_xydata() for line in ax.lines if line.get_marker() in ("*", "o")]
 
 
-def test_noise_is_judged_by_a_paired_t_test():
+def test_between_two_candidates_noise_is_judged_by_a_paired_t_test():
+    pairs = np.random.default_rng(0).normal([[2], [0]], size=(200, 2, 4))
+    expected = ttest_rel(pairs[:, 0], pairs[:, 1], axis=1).pvalue >= 0.05
+    found = [within_noise(scores, scores.mean(axis=1).argmax()).all() for scores in pairs]
+    assert found == list(expected) and 20 < expected.sum() < 180
+    assert list(within_noise(np.array([[1.0], [0.9], [np.nan]]), 0)) == [True, False, False]
+
+
+def test_an_equal_candidate_is_called_worse_as_rarely_as_promised():
     random = np.random.default_rng(0)
-    scores = random.normal(size=(200, 4)) + 10 * random.normal(size=4)
-    best = scores.mean(axis=1).argmax()
-    others = np.arange(200) != best
-    expected = ttest_rel(scores[others], scores[[best]], axis=1).pvalue >= 0.05
-    found = within_noise(scores, best)
-    assert found[best] and list(found[others]) == list(expected) and 20 < expected.sum() < 180
-    assert within_noise(scores[:, :1], scores[:, 0].argmax()).sum() == 1
+    searches = random.normal(size=(4000, 8, 3)) + 10 * random.normal(size=(4000, 1, 3))
+    searches[:, 2:] -= np.arange(6)[:, None]
+    assert np.mean([not within_noise(s, 0)[1] for s in searches]) == pytest.approx(0.025, abs=0.007)
 
 
 def test_the_heat_map_holds_each_candidate_in_its_cell(searched):
@@ -99,6 +103,5 @@ def test_a_halving_search_shows_its_last_round(searched):
     search = searched(GRID, HalvingGridSearchCV, factor=2, min_resources=240, random_state=0)
     candidates = sv.SearchDisplay.from_search(search).candidates
     assert len(candidates) == 4
-    assert candidates["value"][candidates["best"]].item() == pytest.approx(
-        -100 * search.best_score_
-    )
+    (best,) = candidates["value"][candidates["best"]]
+    assert best == pytest.approx(-100 * search.best_score_)
