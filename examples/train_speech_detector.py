@@ -187,7 +187,7 @@ def main():
     parser.add_argument("--speech", nargs="+", required=True, help="corpus tables or folders")
     parser.add_argument("--sounds", nargs="+", required=True, help="files that hold no speech")
     parser.add_argument("--rooms", nargs="+", required=True, help="files of impulse responses")
-    parser.add_argument("--scenes", type=int, default=60_000)
+    parser.add_argument("--scenes", type=int, default=70_000)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
     options = parser.parse_args()
@@ -198,7 +198,7 @@ def main():
     # A long sound is drawn as often as its pieces would be.
     recorded = [w for w in map(read, options.sounds) for _ in range(1 + len(w) // (6 * RATE))]
     rooms = [read(path)[:RATE] for path in options.rooms]
-    scenes = Scenes(voices, shares, recorded, rooms, seed=0)
+    scenes = Scenes(voices, shares, recorded, rooms, seed=1)
     np.savez_compressed(options.output, *train(*scenes.table(options.scenes), options.epochs))
 
 

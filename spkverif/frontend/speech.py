@@ -8,12 +8,14 @@ from ._speech_cues import REACH, frame_length, frame_step
 from ._speech_memo import remembered_odds
 from ._speech_network import CONTEXT, weights_digest
 
+# Raise this whenever the same audio and weights start to give other frames.
+_VERSION = 1
 # A stretch is a run of frames whose log odds of speech exceed this.
 _LIKELY = 0.0
 # Its evidence is the integral of its log odds over seconds. With less than this, it is dropped.
 _MIN_EVIDENCE = 0.2
 # Seconds added at both ends of a stretch, for the weak sounds with which words begin and end.
-_MARGIN = 0.04
+_MARGIN = 0.1
 
 
 def find_speech(audio: Audio) -> np.ndarray:
@@ -48,7 +50,7 @@ def speech_mask(audio: Audio, length: int, step: int) -> np.ndarray:
 
 def detector_signature() -> bytes:
     """Give all that `find_speech` depends on besides the audio, for the cache of features."""
-    return repr((weights_digest(), _LIKELY, _MIN_EVIDENCE, _MARGIN)).encode()
+    return repr((_VERSION, weights_digest())).encode()
 
 
 def _joined(stretches: np.ndarray, n_samples: int) -> np.ndarray:

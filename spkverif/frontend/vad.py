@@ -17,6 +17,8 @@ from .recordings import Recording, split_corpus
 _MUTED = 90.0
 # Steady noise varies by about 1 dB from frame to frame.
 _MIN_CONTRAST = 2.0
+# The share of frames that is taken for noise: of a whole recording, and of its stretches of speech.
+_NOISE_QUANTILE, _NOISE_QUANTILE_IN_SPEECH = 0.1, 0.02
 
 
 class VAD(AudioPart):
@@ -69,7 +71,8 @@ class EnergyVAD(VAD):
     """Keeps frames that are near the recording's loud level and above its noise.
 
     Both levels are measured in the recording, so gain does not matter. Audio of steady level
-    gives no way to tell speech from noise, and is kept whole.
+    gives no way to tell speech from noise, and is kept whole. In a `FrontEnd` with
+    ``speech_only``, the levels are measured on the stretches of speech alone.
 
     Parameters
     ----------
@@ -110,30 +113,19 @@ class EnergyVAD(VAD):
         check_number(self, "min_speech", 0, 10)
 
     def _detect(self, audio: Audio, length: int, step: int) -> np.ndarray:
-        return self._detect_within(
-            audio, length, step, np.ones(audio.count_frames(length, step), bool)
-        )
+        return self._choose(_energies(audio, length, step), audio.rate, step, _NOISE_QUANTILE)
 
     def _detect_within(
         self, audio: Audio, length: int, step: int, speech: np.ndarray
     ) -> np.ndarray:
         # Levels measured over the whole recording would move with the length of its pauses.
-        energies, mask = self._energies(audio, length, step)[speech], speech.copy()
-        mask[speech] = self._choose(energies, round(self.min_speech * audio.rate / step))
+        energies, mask = _energies(audio, length, step)[speech], speech.copy()
+        mask[speech] = self._choose(energies, audio.rate, step, _NOISE_QUANTILE_IN_SPEECH)
         return mask
 
-    @staticmethod
-    def _energies(audio: Audio, length: int, step: int) -> np.ndarray:
-        def measure(samples: np.ndarray, frames: slice) -> np.ndarray:
-            return _frame_energies(
-                samples, length, step, frames.stop - frames.start, new_tile(length)
-            )
-
-        return np.concatenate(audio.map_frames(measure, length, step))
-
-    def _choose(self, energies: np.ndarray, run: int) -> np.ndarray:
-        """Give the mask of frames with `energies` (n_frames,). Clicks are shorter than `run`."""
-        run = min(max(1, run), len(energies))
+    def _choose(self, energies: np.ndarray, rate: int, step: int, quantile: float) -> np.ndarray:
+        """Give the mask of frames with `energies` (n_frames,), whose `quantile` is the noise."""
+        run = min(max(1, round(self.min_speech * rate / step)), len(energies))
         # The lowest energy in each run of frames, which a click cannot raise.
         sustained = energies[run - 1 :].copy()
         for shift in range(run - 1):
@@ -146,16 +138,23 @@ class EnergyVAD(VAD):
         audible = sustained > sustained.max() * 10 ** (-_MUTED / 10)
         loud = _decibels_at(sustained[audible], 0.99)
         heard = energies[run // 2 :][: len(sustained)][audible]
-        noise = _decibels_at(heard, 0.1)
+        noise = _decibels_at(heard, quantile)
         threshold = loud - self.dynamic_range
         if loud - noise >= _MIN_CONTRAST:
-            flutter = 3 * (noise - _decibels_at(heard, 0.01))
+            flutter = 3 * (noise - _decibels_at(heard, quantile / 10))
             margin = min(self.noise_margin, max(self.noise_margin / 2, flutter), (loud - noise) / 2)
             threshold = max(threshold, noise + margin)
         starts = sustained > 10 ** (threshold / 10)
         for shift in range(run):
             mask[shift : shift + len(starts)] |= starts
         return mask
+
+
+def _energies(audio: Audio, length: int, step: int) -> np.ndarray:
+    def measure(samples: np.ndarray, frames: slice) -> np.ndarray:
+        return _frame_energies(samples, length, step, frames.stop - frames.start, new_tile(length))
+
+    return np.concatenate(audio.map_frames(measure, length, step))
 
 
 def _decibels_at(energies: np.ndarray, quantile: float) -> float:
