@@ -136,7 +136,8 @@ def test_the_active_rule_says_when_it_drops_the_sides_own_speech():
 
 def test_skipped_channels_keep_their_crosstalk_also_in_a_cache(tmp_path):
     X = side("A", talk(OWN) + 0.4 * talk(OTHER, 210) + hiss(15), talk(OTHER, 210) + hiss(15, 1))
-    front_end = FrontEnd(vad=SpectralSubtractionVAD(skip_channels=["tel"]), cache=tmp_path).fit(X)
+    vad = SpectralSubtractionVAD(skip_channels=["tel"])
+    front_end = FrontEnd(vad=vad, cache=tmp_path, speech_only=False).fit(X)
     removed, kept = (
         SpectralSubtractionVAD(crosstalk=rule).transform(X)[0].sum() for rule in ("louder", None)
     )
