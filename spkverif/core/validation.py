@@ -60,7 +60,7 @@ def is_pair(item: Any) -> bool:
     return (
         isinstance(item, tuple | list)
         and len(item) == 2
-        and isinstance(item[1], Real)
+        and (isinstance(item[1], Real) or getattr(item[1], "shape", None) == ())
         and np.ndim(item[0]) > 0
     )
 

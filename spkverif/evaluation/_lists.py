@@ -11,7 +11,7 @@ import scipy.sparse.csgraph
 from pandas.api.types import is_list_like
 
 from ..core.speakers import Groups
-from ..core.validation import some
+from ..core.validation import is_one_recording, some
 from ..io import read_enrollment, read_trials
 
 _AMBIGUOUS = -2
@@ -21,11 +21,16 @@ _TARGET_WORDS = {
 }
 
 
+def _is_name(cell: Any) -> bool:
+    """Whether a cell names a recording, as opposed to holding its audio."""
+    return isinstance(cell, str | os.PathLike) or not (is_list_like(cell) or is_one_recording(cell))
+
+
 def recording_ids(table: pd.DataFrame) -> Any:
     """Return a distinct name for each row: its id, else its path, index label or position."""
     for column in ("id", "path"):
         names = table.get(column)
-        is_named = names is not None and not names.map(is_list_like).astype(bool).any()
+        is_named = names is not None and names.map(_is_name).astype(bool).all()
         if is_named and names.notna().all() and names.is_unique:
             return names.array
     is_flat = table.index.is_unique and table.index.nlevels == 1
@@ -65,7 +70,7 @@ def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
     names = [str(name) for name in wanted]
     # Row numbers name recordings only where nothing else does.
     column = table["id"] if "id" in table else table.get("path", recording_ids(table))
-    ids = [str(name) if not is_list_like(name) else "" for name in column]
+    ids = [str(name) if _is_name(name) else "" for name in column]
     known = _index(table, zip(ids, range(len(ids)), strict=True), set(names))
     if others := set(names) - known.keys():
         known |= _index(table, _path_names(table), others)

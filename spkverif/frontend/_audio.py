@@ -13,7 +13,10 @@ import soxr
 
 from ..core.lanes import read_only
 from ..core.parallel import spans, thread_map
-from ..io.audio import MAX_CHANNELS, read_audio
+from ..io._decoders import span_of
+from ..io._sides import talker_channel
+from ..io._sources import as_floats
+from ..io.audio import rate_of, read_samples
 from .recordings import Recording, existing_paths
 
 Result = TypeVar("Result")
@@ -28,7 +31,6 @@ _SEEKABLE = frozenset({"WAV", "WAVEX", "RF64", "W64", "FLAC", "NIST", "AIFF", "A
 _MAX_AMPLITUDE = 1e12
 # Several times the reach of soxr's filter, in samples at the lower rate.
 _RESAMPLING_MARGIN = 1024
-_MAX_OVERSHOOT = 0.5
 
 
 @dataclass(frozen=True)
@@ -86,17 +88,11 @@ class Audio:
         return replace(self, n_samples=len(samples), read=lambda first, last: samples[first:last])
 
 
-def _file_rate(path: str) -> int:
-    try:
-        return read_audio(path, end=0.001)[1]
-    except ValueError:
-        return read_audio(path)[1]  # An empty file has no such span; real damage raises again.
-
-
 def lowest_rate(recordings: Sequence[Recording]) -> int:
     """Give the lowest sample rate, reading only the start of each file."""
-    rates = [_file_rate(path) for path in existing_paths(recordings)]
-    return min(rates + [r.source[1] for r in recordings if not isinstance(r.source, str)])
+    rates = [rate_of(path, path) for path in existing_paths(recordings)]
+    in_memory = (r for r in recordings if not isinstance(r.source, str))
+    return min(rates + [rate_of(r.source, r.name) for r in in_memory])
 
 
 def open_audio(recording: Recording, rate: int | None, with_other_side: bool = False) -> Audio:
@@ -104,7 +100,7 @@ def open_audio(recording: Recording, rate: int | None, with_other_side: bool = F
     read, (n_samples, n_channels), own_rate = _open_source(recording)
     if not n_samples:
         raise ValueError(f"There are no samples in {recording.name}: it is empty. Remove it.")
-    channel = _choose_channel(recording, n_channels)
+    channel = _choose_channel(recording, read, (n_samples, n_channels), own_rate)
 
     def side(column: int, hold: bool) -> Audio:
         def read_side(first: int, last: int) -> np.ndarray:
@@ -122,23 +118,26 @@ def open_audio(recording: Recording, rate: int | None, with_other_side: bool = F
         # The copy keeps a distortion that works in place away from the user's array.
         distorted = recording.distortion(audio.read(0, audio.n_samples).copy(), audio.rate)
         audio = audio.holding(_as_floats(distorted, recording))
-    if with_other_side and n_channels == 2:
+    if with_other_side and n_channels == 2 and recording.channel is not None:
         return replace(audio, other_side=side(1 - channel, hold=False))
     return audio
 
 
-def _choose_channel(recording: Recording, n_channels: int) -> int:
-    channel = recording.channel
-    if not 1 <= n_channels <= MAX_CHANNELS:
-        raise ValueError(
-            f"There are {n_channels} channels in {recording.name}. A waveform has shape "
-            "(n_samples, n_channels): transpose it."
-        )
+def _choose_channel(recording: Recording, read: Reader, shape: tuple[int, ...], rate: int) -> int:
+    channel, (n_samples, n_channels) = recording.channel, shape
     if channel is None and n_channels > 1:
-        raise ValueError(
-            f"There are {n_channels} channels in {recording.name}, and they are never mixed. "
-            "Choose one with a 'side' column (A or B) in the corpus, or pass waveform[:, 0]."
-        )
+        channel = talker_channel(lambda *span: _as_floats(read(*span), recording), n_samples, rate)
+        if channel is None:
+            alone = (
+                repr(f"{recording.source}:A")
+                if isinstance(recording.source, str)
+                else "read_audio(recording, side='A')"
+            )
+            raise ValueError(
+                f"The {n_channels} channels of {recording.name} hold different sounds, as in a "
+                "call with a talker on each side, and are never mixed. Choose A or B: pass "
+                f"{alone}, or give the corpus a 'side' column."
+            )
     if channel is not None and channel >= n_channels:
         raise ValueError(
             f"There is no such side in {recording.name}: it has {n_channels} channel(s)."
@@ -148,14 +147,11 @@ def _choose_channel(recording: Recording, n_channels: int) -> int:
 
 def _open_source(recording: Recording) -> tuple[Reader, tuple[int, ...], int]:
     """Give a reader of (n, n_channels) arrays, the shape of the whole, and its rate."""
-    if isinstance(recording.source, str):
-        if long_file := _open_long_file(recording.source, recording):
-            return long_file
-        samples, rate = read_audio(recording.source, start=recording.start, end=recording.end)
-    else:
-        samples, rate = recording.source
-        samples = samples[_segment(recording, len(samples), rate)]
-    samples = samples[:, None] if samples.ndim == 1 else samples
+    source = recording.source
+    if isinstance(source, str) and (long_file := _open_long_file(source, recording)):
+        return long_file
+    name = source if isinstance(source, str) else recording.name
+    samples, rate = read_samples(source, name, recording.start, recording.end)
     return lambda first, last: samples[first:last], samples.shape, rate
 
 
@@ -163,49 +159,35 @@ def _open_long_file(path: str, recording: Recording) -> tuple[Reader, tuple[int,
     if os.path.getsize(path) < MAX_HELD_SAMPLES // 4:
         return None
     try:
-        header = soundfile.info(path)
-    except soundfile.LibsndfileError:
-        return None  # `read_audio` knows more formats, and explains damage.
+        with soundfile.SoundFile(path) as header:
+            is_seekable = header.format in _SEEKABLE and header.seekable()
+            rate, n_frames, n_channels = header.samplerate, header.frames, header.channels
+        segment = span_of(recording.start, recording.end, rate, n_frames)
+    except (soundfile.LibsndfileError, TypeError, ValueError):
+        return None  # `read_samples` knows more formats, and explains what is wrong.
     # A FLAC stream of unknown length claims 2**63 - 1 frames.
-    if header.format not in _SEEKABLE or not 0 < header.frames < 2**62:
+    if not is_seekable or n_frames >= 2**62:
         return None
-    rate, segment = header.samplerate, _segment(recording, header.frames, header.samplerate)
     n_samples = segment.stop - segment.start
-    if n_samples * header.channels <= MAX_HELD_SAMPLES:
+    if n_samples * n_channels <= MAX_HELD_SAMPLES:
         return None
 
     def read(first: int, last: int) -> np.ndarray:
         start, end = (segment.start + first) / rate, (segment.start + last) / rate
-        return read_audio(path, start=start, end=end)[0].reshape(-1, header.channels)
+        return read_samples(path, path, start, end)[0]
 
     read(n_samples - 1, n_samples)  # refuses a false header before anything is sized by it
-    return read, (n_samples, header.channels), rate
-
-
-def _segment(recording: Recording, n_samples: int, rate: int) -> slice:
-    if recording.start is None and recording.end is None:
-        return slice(0, n_samples)
-    seconds = n_samples / rate
-    start, end = recording.start or 0.0, seconds if recording.end is None else recording.end
-    if not (0 <= start < min(end, seconds) and end <= seconds + _MAX_OVERSHOOT):
-        raise ValueError(f"start and end of {recording.name} are not a span of its {seconds:g} s.")
-    return slice(round(start * rate), min(round(end * rate), n_samples))
+    return read, (n_samples, n_channels), rate
 
 
 def _as_floats(samples: np.ndarray, recording: Recording) -> np.ndarray:
     """Give contiguous, finite float32 samples, integers being scaled to ±1."""
-    if samples.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            samples = np.ascontiguousarray(samples, np.float32)
-        if not -_MAX_AMPLITUDE < samples.min(initial=0) <= samples.max(initial=0) < _MAX_AMPLITUDE:
-            raise ValueError(
-                f"There are NaN, infinite or huge samples in {recording.name}. Repair or remove it."
-            )
-        return samples
-    # No audio has 64 bits: such arrays come from lists, or from arithmetic on 16-bit samples.
-    full_scale = 2 ** (15 if samples.itemsize == 8 else 8 * samples.itemsize - 1)
-    floats = np.multiply(samples, np.float32(1 / full_scale), dtype=np.float32)
-    return floats - 1 if samples.dtype.kind == "u" else floats
+    floats = as_floats(samples)
+    if not -_MAX_AMPLITUDE < floats.min(initial=0) <= floats.max(initial=0) < _MAX_AMPLITUDE:
+        raise ValueError(
+            f"There are NaN, infinite or huge samples in {recording.name}. Repair or remove it."
+        )
+    return floats
 
 
 def _resample_span(source: Audio, rate: int, first: int, last: int) -> np.ndarray:

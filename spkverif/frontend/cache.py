@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 
 from ..core.store import StoredArray, file_identity, is_intact, writing_to_cache
+from ..io._sources import Source
 from .recordings import Recording
 
 # Raise this whenever the same audio and settings start to give other features.
@@ -36,7 +37,9 @@ def cached(
         return StoredArray.write(path, features)
 
 
-def _identity(source: str | tuple[np.ndarray, int]) -> tuple:
+def _identity(source: Source) -> tuple:
+    if isinstance(source, bytes):
+        return (hashlib.sha256(source).hexdigest(),)
     if not isinstance(source, str):
         waveform, rate = source
         digest = hashlib.sha256(np.ascontiguousarray(waveform).data).hexdigest()

@@ -16,7 +16,7 @@ from ..core.origin import learns, made_by
 from ..core.speech import SPEECH_SECONDS, NoSpeechError
 from ..core.store import StoredArray, cache_folder
 from ..core.validation import check_choice, check_number
-from ..io.audio import MAX_RATE, MIN_RATE
+from ..io._sources import MAX_RATE, MIN_RATE
 from ._audio import Audio, lowest_rate, open_audio
 from ._base import Part, map_recordings
 from .cache import cached

@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 
 from ..core.containers import Features, Statistics, Vectors
-from ..core.validation import is_one_recording, is_pair, some
-from ..io.audio import MAX_RATE, MIN_RATE
+from ..core.validation import is_one_recording, some
+from ..io._sides import channel_of
+from ..io._sources import Source, as_source
+from ..io.audio import seconds
 
-_FORMS = "a corpus table, a list of paths or a list of (waveform, sample_rate) pairs"
+_FORMS = "a corpus table, or a list of paths, bytes, files or (waveform, sample_rate) pairs"
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
     """One corpus row: where the audio is, and which part of it is meant."""
 
-    source: str | tuple[np.ndarray, int]
+    source: Source
     row: int
     id: Any = None
     side: Any = None
@@ -43,15 +45,7 @@ class Recording:
     @property
     def channel(self) -> int | None:
         """The side as a column number."""
-        if self.side is None:
-            return None
-        side = str(self.side).strip().upper()
-        if side in ("A", "B"):
-            return "AB".index(side)
-        # As text, "1" could be either side: sph2pipe counts from 1 and Kaldi from 0.
-        if isinstance(self.side, int | float | np.number) and self.side in range(256):
-            return int(self.side)
-        raise ValueError(f"The side of {self.name} must be 'A', 'B' or an integer from 0.")
+        return channel_of(self.side)
 
 
 def as_corpus(X: Any) -> pd.DataFrame:
@@ -59,12 +53,12 @@ def as_corpus(X: Any) -> pd.DataFrame:
 
     Parameters
     ----------
-    X : DataFrame, or sequence of paths or of (waveform, sample_rate)
+    X : DataFrame, or sequence of paths, bytes, file objects or (waveform, sample_rate)
 
     Returns
     -------
     DataFrame
-        `X` itself if it is a table. Each cell of ``path`` is a path or a pair.
+        `X` itself if it is a table. Each cell of ``path`` is one recording.
     """
     if isinstance(X, str | os.PathLike):
         raise TypeError(
@@ -87,27 +81,6 @@ def as_corpus(X: Any) -> pd.DataFrame:
     return pd.DataFrame({"path": cells}, index=X.index if isinstance(X, pd.Series) else None)
 
 
-def _source(cell: Any, row: int) -> str | tuple[np.ndarray, int]:
-    if isinstance(cell, str | os.PathLike):
-        return os.fspath(cell)
-    if not is_pair(cell):
-        is_audio = isinstance(cell, np.ndarray | tuple | list | float)
-        hint = " A waveform needs its rate after it." if is_audio else ""
-        raise TypeError(f"Expected {_FORMS}, but recording {row} is {type(cell).__name__}.{hint}")
-    waveform, rate = np.asarray(cell[0]), cell[1]
-    if waveform.ndim > 2 or waveform.dtype.kind not in "iuf":
-        raise ValueError(
-            f"The waveform of recording {row} must hold numbers, of shape (n_samples,) or "
-            f"(n_samples, n_channels), not {waveform.dtype} of shape {waveform.shape}."
-        )
-    if not (MIN_RATE <= rate <= MAX_RATE and rate == int(rate)):
-        raise ValueError(
-            f"The sample rate of recording {row} must be a whole number of Hz from {MIN_RATE} "
-            f"to {MAX_RATE}, not {rate}."
-        )
-    return waveform, int(rate)
-
-
 def _cells(corpus: pd.DataFrame, column: str) -> list[Any]:
     if column not in corpus.columns:
         return [None] * len(corpus)
@@ -120,27 +93,34 @@ def _cells(corpus: pd.DataFrame, column: str) -> list[Any]:
     if column not in ("start", "end"):
         return cells
     try:
-        return [None if cell is None else float(cell) for cell in cells]
+        return list(map(seconds, cells))
     except (TypeError, ValueError) as error:
         raise ValueError(f"The corpus column '{column}' must hold seconds: {error}.") from None
+
+
+def _recording(row: int, cell: Any, id: Any, side: Any, *rest: Any) -> Recording:
+    source, in_path = as_source(cell, f"recording {row}")
+    try:
+        channel_of(side, in_path)
+    except ValueError as error:
+        raise ValueError(f"Cannot read {Recording(source, row, id).name}: {error}.") from None
+    return Recording(source, row, id, in_path or side, *rest)
 
 
 def split_corpus(X: Any) -> tuple[list[Recording], pd.DataFrame]:
     """Give the recordings of `X`, and its table without waveforms and distortions."""
     table = as_corpus(X)
-    sources = [_source(cell, row) for row, cell in enumerate(table["path"].tolist())]
     columns = [
         _cells(table, name) for name in ("id", "side", "start", "end", "distortion", "channel")
     ]
-    recordings = [
-        Recording(*cells) for cells in zip(sources, range(len(table)), *columns, strict=True)
-    ]
-    paths = [source if isinstance(source, str) else None for source in sources]
+    cells = zip(table["path"].tolist(), *columns, strict=True)
+    recordings = [_recording(row, *own) for row, own in enumerate(cells)]
+    paths = [r.source if isinstance(r.source, str) else None for r in recordings]
     unwanted = ["distortion"] if "distortion" in table.columns else []
     if not any(paths):
         unwanted.append("path")
     elif None in paths:
-        table = table.assign(path=paths)
+        table = table.assign(path=table["path"].where(pd.notna(paths), None))
     if len(unwanted) == table.shape[1]:
         return recordings, pd.DataFrame(index=table.index)
     return recordings, table.drop(columns=unwanted) if unwanted else table

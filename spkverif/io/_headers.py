@@ -1,6 +1,7 @@
 """What audio headers promise. libsndfile reads a cut-off file as if it were a shorter one."""
 
 import io
+import re
 import struct
 from typing import BinaryIO, NamedTuple
 
@@ -50,14 +51,18 @@ def read_sphere_header(file: BinaryIO, file_size: int) -> Sphere:
     return header
 
 
-def check_container(file: BinaryIO, magic: bytes, file_size: int) -> BinaryIO | None:
-    """Refuse a cut-off WAV, AIFF or Ogg file.
+def check_container(file: BinaryIO, head: bytes, file_size: int) -> BinaryIO | None:
+    """Refuse a cut-off WAV, AIFF, AVI or Ogg file.
 
     Returns a mended copy of a WAV whose writer left the length at zero, and otherwise None.
     """
-    if magic == b"OggS":
+    if (magic := head[:4]) == b"OggS":
         _check_last_page(file, file_size)
-    if magic not in _CHUNKED:
+    if magic not in _CHUNKED or len(head) < 12:
+        return None
+    (stated_size,) = struct.unpack(_CHUNKED[magic] + "I", head[4:8])
+    if head[8:] not in (b"WAVE", b"AIFF", b"AIFC"):
+        _require(stated_size % (2**32 - 1), file_size)  # to a pipe, the largest size is written
         return None
     position, long_size = 12, None
     for _ in range(_MAX_CHUNKS):
@@ -72,13 +77,23 @@ def check_container(file: BinaryIO, magic: bytes, file_size: int) -> BinaryIO | 
         elif name in (b"data", b"SSND"):
             size = long_size or size
             if size == 0 and magic == b"RIFF":
-                return _with_open_length(file, position, file_size)
-            # Programs that write to a pipe put a length close to 2 or 4 GiB.
-            if long_size or min(abs(size - 2**31), 2**32 - size) > 2**16:
+                return _with_open_length(file, position, file_size, stated_size)
+            # Some programs count the header too. To a pipe, they write close to 2 or 4 GiB.
+            counts_header = size in (file_size, file_size - 8) or (
+                size <= file_size == stated_size + 8
+            )
+            if not counts_header and (long_size or min(abs(size - 2**31), 2**32 - size) > 2**16):
                 _require(size, file_size - position)
             return None
         position += size + size % 2
     raise ValueError("it is truncated or damaged: no samples follow its header")
+
+
+def check_log(format: str, log: str) -> None:
+    """Refuse a cut-off AU, Wave64 or CAF file, by the sizes that libsndfile has noted."""
+    sizes = re.search(r": (\d+) \(should be (\d+)\)", log)
+    if format in ("AU", "W64", "CAF") and sizes and int(sizes[1]) < 2**63 - 1:
+        _require(int(sizes[1]), int(sizes[2]))
 
 
 def padded_mp3(file: BinaryIO, rate: int) -> tuple[BinaryIO, int] | None:
@@ -108,9 +123,10 @@ def _require(claimed: int, present: int) -> None:
         )
 
 
-def _with_open_length(file: BinaryIO, data_start: int, file_size: int) -> BinaryIO | None:
-    file.seek(4)
-    if data_start < int.from_bytes(file.read(4), "little") + 8 == file_size:
+def _with_open_length(
+    file: BinaryIO, data_start: int, file_size: int, stated_size: int
+) -> BinaryIO | None:
+    if data_start < stated_size + 8 == file_size:
         return None  # The writer did finish: there are no samples, and tags follow.
     file.seek(0)
     content = bytearray(file.read())

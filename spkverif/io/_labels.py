@@ -1,15 +1,13 @@
 """The cells of genders, sides and NIST recording ids."""
 
 import os
-import re
 
 import pandas as pd
 
 from ..core.conditions import GENDERS
+from ._sides import SIDES, split_side
 from ._tables import parse_choice
 from .audio import AUDIO_SUFFIXES
-
-_SIDES = {"a": "A", "b": "B", "left": "A", "right": "B", "": None}
 
 
 def parse_genders(cells: pd.Series) -> pd.Series:
@@ -19,12 +17,7 @@ def parse_genders(cells: pd.Series) -> pd.Series:
 
 def parse_sides(cells: pd.Series) -> pd.Series:
     # Numbers are refused: sph2pipe counts channels from 1, and Kaldi from 0.
-    return parse_choice(cells, _SIDES, "Write A for the first channel and B for the second.")
-
-
-def split_side(entry: str) -> tuple[str, str | None]:
-    """Split "dir/segment.sph:a" into "dir/segment.sph" and "A"."""
-    return (entry[:-2], entry[-1].upper()) if re.search(":[ABab]$", entry) else (entry, None)
+    return parse_choice(cells, SIDES, "Write A for the first channel and B for the second.")
 
 
 def nist_id(entry: str) -> str:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..core.conditions import normalize_gender
 from ._folders import audio_files
-from ._labels import nist_id, split_side
+from ._labels import nist_id
+from ._sides import split_side
 from ._tables import lines_of
 
 

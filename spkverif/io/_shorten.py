@@ -18,8 +18,6 @@ _MAX_SAMPLES_PER_BYTE = 4096
 
 def decode_shorten(stream: bytes, n_frames: int, n_channels: int) -> np.ndarray:
     """Decode the first ``n_frames`` of a stream to int16, shape (n_frames, n_channels)."""
-    if stream[:5] != b"ajkg\x02":
-        raise ValueError("its samples are not in version 2 of the shorten format")
     if n_frames * n_channels > _MAX_SAMPLES_PER_BYTE * len(stream):
         raise ValueError(f"it is truncated: {len(stream)} bytes cannot hold {n_frames} samples")
     samples = np.empty((n_frames, n_channels), np.int16)

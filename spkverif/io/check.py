@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.parallel import thread_map
+from ..core.validation import is_one_recording
+from ._sides import talker_channel
 from .audio import read_audio
 from .corpus import list_recordings
 
@@ -17,7 +19,7 @@ _FRAME_SECONDS = 0.02
 
 
 def check_corpus(
-    corpus: pd.DataFrame | str | os.PathLike | Iterable[str | os.PathLike],
+    corpus: pd.DataFrame | str | os.PathLike | Iterable[Any],
     *,
     min_duration: float = 0.5,
     max_clipped: float = 0.01,
@@ -26,7 +28,7 @@ def check_corpus(
 
     Parameters
     ----------
-    corpus : DataFrame, list of paths, or a source that `read_corpus` takes
+    corpus : DataFrame, list of recordings, or a source that `read_corpus` takes
     min_duration : float, default=0.5
         Seconds below which a recording is too short.
     max_clipped : float, default=0.01
@@ -44,7 +46,13 @@ def check_corpus(
         raise ValueError("min_duration must be at least 0, and max_clipped between 0 and 1.")
     if isinstance(corpus, str | os.PathLike):
         corpus = list_recordings(corpus)
-    table = corpus if isinstance(corpus, pd.DataFrame) else pd.DataFrame({"path": list(corpus)})
+    elif is_one_recording(corpus):
+        corpus = [corpus]
+    table = (
+        corpus
+        if isinstance(corpus, pd.DataFrame)
+        else pd.DataFrame({"path": np.fromiter(corpus, "O")})
+    )
     if "path" not in table:
         raise ValueError(f"The corpus needs a 'path' column, but has {list(table)}.")
     if not table.index.is_unique:
@@ -56,13 +64,16 @@ def check_corpus(
     findings = thread_map(
         lambda record: _inspect(record, min_duration, max_clipped), records, "Checking"
     )
+    paths = [path if isinstance(path, str | os.PathLike) else None for path in table["path"]]
     first_with: dict[bytes, int] = {}
     rows, found = [], []
     for row, (problems, digest) in enumerate(findings):
         if digest and (first := first_with.setdefault(digest, row)) != row:
-            problems["duplicate"] = f"same as row {table.index[first]}, {records[first]['path']}"
+            problems["duplicate"] = (
+                f"same as row {table.index[first]}, {paths[first] or 'in memory'}"
+            )
         rows += [row] * len(problems)
-        found += [(records[row]["path"], *problem) for problem in problems.items()]
+        found += [(paths[row], *problem) for problem in problems.items()]
     return pd.DataFrame(found, table.index[rows], columns=["path", "problem", "detail"])
 
 
@@ -70,18 +81,20 @@ def _inspect(
     record: dict[str, Any], min_duration: float, max_clipped: float
 ) -> tuple[dict[str, str], bytes | None]:
     """Return the problems of one recording, and a digest of its samples if it has any."""
-    span = {name: value for name, value in record.items() if not pd.isna(value)}
     try:
-        waveform, rate = read_audio(path := span.pop("path", ""), **span)
-    except (ValueError, OSError, ImportError) as error:
-        is_empty = os.path.isfile(path) and not os.path.getsize(path)
+        waveform, rate = read_audio(**record)
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        is_empty = str(error).endswith("the file is empty.")
         return {"empty" if is_empty else "unreadable": str(error)}, None
     if not len(waveform):
         return {"empty": "no samples"}, None
     if not np.isfinite(waveform).all():
         return {"unreadable": "holds NaN or inf"}, None
-    if waveform.ndim == 2:
-        return {"no side": f"{waveform.shape[1]} channels: choose one in the side column"}, None
+    if (sides := waveform).ndim == 2:
+        channel = talker_channel(lambda first, last: sides[first:last], len(sides), rate)
+        if channel is None:
+            return {"no side": "the channels differ: choose one in the side column"}, None
+        waveform = np.ascontiguousarray(sides[:, channel])
 
     problems = {}
     if len(waveform) < min_duration * rate:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..core.validation import some
 from . import _tables as tables
-from ._labels import split_side
+from ._sides import split_side
 from ._writing import replacing
 from .trials import parse_trials, read_trials
 

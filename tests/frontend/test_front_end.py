@@ -166,7 +166,7 @@ def test_one_bad_file_among_five_is_named(paths, samples, rate, message):
         ((speech(), 8000), "not one recording"),
         ([speech()], "needs its rate"),
         ([(speech(), 8)], "sample rate"),
-        ([(np.stack([speech(), speech()]), 8000)], "transpose"),
+        ([(np.zeros((300, 8000)), 8000)], "up to 256 channels"),
         (iter(["a.wav"]), "not list_iterator"),
         (pd.DataFrame({"file": ["a.wav"]}), "'path' column"),
         ([(8000, speech())], "rate after it"),

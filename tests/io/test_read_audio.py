@@ -9,7 +9,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spkverif.io import read_audio
+from spkverif.io import read_audio, read_corpus
 
 RATE = 8000
 TIME = np.arange(2 * RATE) / RATE
@@ -41,8 +41,9 @@ def write(folder, format="WAV", subtype="PCM_16", samples=STEREO):
 
 def write_with_av(path, codec, samples=STEREO, rate=RATE, options=None, **settings):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=rate, layout="stereo", options=settings)
-        frame = av.AudioFrame.from_ndarray(samples.T.astype("f4", order="C"), "fltp", "stereo")
+        layout = ("mono", "stereo")[samples.shape[1] - 1]
+        stream = container.add_stream(codec, rate=rate, layout=layout, options=settings)
+        frame = av.AudioFrame.from_ndarray(samples.T.astype("f4", order="C"), "fltp", layout)
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
@@ -52,6 +53,7 @@ def write_with_av(path, codec, samples=STEREO, rate=RATE, options=None, **settin
 def test_formats_sides_and_spans(tmp_path, format, subtype, tolerance):
     path = write(tmp_path, format, subtype)
     both, rate = read_audio(path)
+    np.testing.assert_array_equal(read_audio(path.read_bytes())[0], both)
     assert (rate, both.dtype) == (RATE, np.float32)
     np.testing.assert_allclose(both[200:-200], STEREO[200:-200], atol=tolerance)
     for side, column in [("A", 0), ("b", 1), (np.int64(1), 1)]:
@@ -164,6 +166,89 @@ def test_truncated_m4a(tmp_path, options):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(ValueError, match="memo.m4a.*truncated"):
         read_audio(path)
+
+
+PLAYED = [
+    ("a.wav", "mp3", {}),
+    ("a.wav", "g726", {"b": "32000"}),
+    ("a.wma", "wmav2", {"b": "32000"}),
+    ("a.3gp", "aac", {}),
+    ("a.mka", "flac", {}),
+    ("a.caf", "alac", {}),
+    ("a.avi", "pcm_s16le", {}),
+    ("a.oga", "flac", {}),
+    ("a.wv", "wavpack", {}),
+]
+
+
+def write_mono(path, codec, settings):
+    return write_with_av(path, codec, STEREO[:, :1], **settings)
+
+
+@pytest.mark.parametrize(("name", "codec", "settings"), PLAYED)
+def test_what_a_player_plays(tmp_path, name, codec, settings):
+    path = write_mono(tmp_path / name, codec, settings)
+    waveform, rate = read_audio(path)
+    assert rate == RATE and abs(len(waveform) - len(STEREO)) < 2048
+    assert abs(np.abs(np.fft.rfft(waveform[4000:12000])).argmax() - 440) <= 1
+    np.testing.assert_array_equal(read_audio(path.read_bytes())[0], waveform)
+    np.testing.assert_array_equal(read_audio(path, start=1, end=1.5)[0], waveform[8000:12000])
+    assert read_corpus(tmp_path).path.tolist() == [str(path)]
+
+
+@pytest.mark.parametrize(("name", "codec", "settings"), PLAYED)
+def test_truncated_files_of_other_formats(tmp_path, name, codec, settings):
+    path = write_mono(tmp_path / name, codec, settings)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(ValueError, match=f"{name}.*truncated"):
+        read_audio(path)
+
+
+@pytest.mark.parametrize("format", ["AU", "W64", "CAF"])
+def test_truncated_files_of_rarer_formats(tmp_path, format):
+    path = write(tmp_path, format)
+    assert read_audio(path)[0].shape == STEREO.shape
+    with pytest.raises(ValueError, match="truncated"):
+        read_audio(path.read_bytes()[:40000])
+
+
+@pytest.mark.parametrize("error", [ImportError, ValueError])
+def test_the_missing_extra_is_named(tmp_path, monkeypatch, error):
+    path = write_mono(tmp_path / "a.wav", "g726", {"b": "32000"})
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(error, match=r"a.wav.*spkverif\[av\]"):
+        read_audio(path)
+
+
+def test_amr():
+    frame = b"\x3c" + np.random.default_rng(0).bytes(31)  # 20 ms at 12.2 kbit/s
+    waveform, rate = read_audio(b"#!AMR\n" + frame * 100)
+    assert (len(waveform), rate) == (16000, 8000) and waveform.any()
+
+
+def test_playlists_are_not_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path).parent)
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile take.wav\n")
+    with pytest.raises(ValueError, match="list.wav.*not audio"):
+        read_audio("list.wav")
+
+
+@pytest.mark.parametrize(("riff", "data"), [(0, 44), (44, 44), (36, 36), (0, 2), (44, 0)])
+def test_sizes_that_count_the_header(tmp_path, monkeypatch, riff, data):
+    content = bytearray(write(tmp_path).read_bytes())
+    expected = read_audio(content)[0]
+    content[4:8] = struct.pack("<I", len(content) - 8 + riff)
+    content[40:44] = struct.pack("<I", len(content) - 44 + data)
+    monkeypatch.setitem(sys.modules, "av", None)
+    np.testing.assert_array_equal(read_audio(content)[0], expected)
+    with pytest.raises(ValueError, match="truncated"):
+        read_audio(content[:-4] if data < 36 else content[:-100])
+
+
+def test_a_span_of_a_codec_that_cannot_seek(tmp_path):
+    path = write(tmp_path, "WAV", "GSM610", STEREO[:, 0])
+    part = read_audio(path, start=0.2, end=0.8)[0]
+    np.testing.assert_array_equal(part, read_audio(path)[0][1600:6400])
 
 
 def test_bad_requests(tmp_path):

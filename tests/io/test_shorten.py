@@ -71,6 +71,16 @@ def test_pcm_equals_ffmpeg(tmp_path_factory, seed):
     np.testing.assert_array_equal(read_audio(path)[0] * 32768, expected.squeeze())
 
 
+def test_version_1(tmp_path):
+    samples = (1000 * np.sin(np.arange(1024) / 9)).astype(int)
+    blocks = "".join(block(1, steps) for steps in np.diff(samples, prepend=0).reshape(4, -1))
+    content = sphere(tmp_path / "a.wv1", blocks, 1024, size=256, n_means=0).read_bytes()
+    content = content.replace(b"ajkg\2", b"ajkg\1").replace(b"v2.00", b"v1.09")
+    np.testing.assert_array_equal(read_audio(content)[0] * 32768, samples)
+    with pytest.raises(ValueError, match="truncated"):
+        read_audio(content.replace(b"count -i 1024", b"count -i 1280"))
+
+
 @pytest.mark.parametrize("kind", [0, 8])
 def test_every_mu_law_code(tmp_path, kind):
     levels = [((8 * (rank % 16) + 132) << rank // 16) - 132 for rank in range(128)]

@@ -1,0 +1,173 @@
+"""Decoding an audio file: by libsndfile where it can, and otherwise by PyAV."""
+
+import io
+import os
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+
+from ._headers import check_container, check_log, padded_mp3, read_sphere_header
+from ._sources import MAX_CHANNELS, MAX_RATE, MIN_RATE
+
+MAX_SAMPLES = 2**31
+_AAC_MAGIC = (b"\xff\xf1", b"\xff\xf9")
+_UNKNOWN_LENGTH = 2**63 - 1
+# Lists round their times, so a segment may end a little after its recording. Kaldi allows this.
+_MAX_OVERSHOOT = 0.5
+# FFmpeg's names. Left to guess among all formats, it would follow playlists to files and hosts.
+_STATE_THEIR_LENGTH = "mov,matroska,flac,ape,wv,tta,nistsphere,caf"
+_PLAYED = (
+    f"{_STATE_THEIR_LENGTH},wav,w64,aiff,au,ogg,mp3,aac,loas,amr,gsm,g722,qcp,dss,shn,voc,asf,avi,"
+    "ac3,eac3,dts,flv,mpeg,mpegts,rm"
+)
+
+
+class _NeedsPyAV(ImportError, ValueError):
+    """Without PyAV, a file in another format cannot be told from one that is not audio."""
+
+
+def decode(
+    file: BinaryIO, size: int, start: float | None, end: float | None
+) -> tuple[np.ndarray, int]:
+    """Return float32 samples of shape (n_samples, n_channels), and their rate."""
+    if not size:
+        raise ValueError("the file is empty")
+    head, n_frames = file.read(12), None
+    if head[4:8] == b"ftyp" or head[:4] == b"\x1aE\xdf\xa3" or head[:2] in _AAC_MAGIC:
+        return _decode_with_av(file, start, end)  # Named .mp3, libsndfile would try these as MP3.
+    if head.startswith(b"NIST_1A"):
+        header = read_sphere_header(file, size)
+        _check_layout(header.rate, header.n_channels)
+        n_frames = header.n_frames
+        file.seek(header.size)
+        if header.shortened and file.read(5) == b"ajkg\x02":
+            from ._shorten import decode_shorten
+
+            span = span_of(start, end, header.rate, n_frames or 0)
+            _check_size(span.stop * header.n_channels)
+            file.seek(header.size)
+            samples = decode_shorten(file.read(), span.stop, header.n_channels)
+            return samples[span] * np.float32(1 / 32768), header.rate
+    file = check_container(file, head, size) or file
+    file.seek(0)
+    name = None if isinstance(file, io.BytesIO) else file.name
+    try:
+        sound = soundfile.SoundFile(
+            (name if os.name == "nt" else os.fsencode(name)) if name else file
+        )
+    except (soundfile.LibsndfileError, TypeError) as error:  # the second for the name *.raw
+        if head.startswith(b"caff") and "malformed" in str(error):
+            raise  # It is cut off, which FFmpeg would not notice.
+        return _decode_with_av(file, start, end, n_frames)
+    with sound:
+        # libsndfile fails at the end of a streamed FLAC, and of an MP3 inside a WAV.
+        is_wrapped = sound.subtype.startswith("MPEG") and sound.format != "MP3"
+        if is_wrapped or sound.frames == _UNKNOWN_LENGTH:
+            return _decode_with_av(file, start, end)
+        return _decode_with_libsndfile(sound, file, size, start, end, n_frames or sound.frames)
+
+
+def _decode_with_libsndfile(
+    sound: soundfile.SoundFile,
+    file: BinaryIO,
+    size: int,
+    start: float | None,
+    end: float | None,
+    n_frames: int,
+) -> tuple[np.ndarray, int]:
+    rate, n_channels, position = sound.samplerate, sound.channels, file.tell()
+    _check_layout(rate, n_channels)
+    check_log(sound.format, sound.extra_info)
+    if sound.format == "MP3" and (padded := padded_mp3(file, rate)):
+        samples = soundfile.read(padded[0], dtype="float32", always_2d=True)[0][padded[1] :]
+        return samples[span_of(start, end, rate, len(samples))].copy(), rate
+    file.seek(position)  # libsndfile may be reading through this very object.
+    span = span_of(start, end, rate, n_frames)
+    # Frames of these codecs lean on earlier ones, so what directly follows a seek is wrong.
+    run_up = 2 * rate if sound.format in ("MP3", "OGG") else 0
+    first = max(span.start - run_up, 0) if sound.seekable() else 0
+    _check_size((span.stop - first) * n_channels)
+    if first:
+        sound.seek(first)
+    # The header is believed only as far as the size of the file makes it plausible.
+    step = max(2**22, 64 * size) // n_channels
+    blocks = []
+    for position in range(first, max(span.stop, 1), step):
+        wanted = min(step, span.stop - position)
+        blocks.append(sound.read(wanted, dtype="float32", always_2d=True))
+        if len(blocks[-1]) < wanted:
+            raise ValueError("it is truncated: it holds fewer samples than its header claims")
+    return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[span.start - first :], rate
+
+
+def _decode_with_av(
+    file: BinaryIO, start: float | None, end: float | None, n_claimed: int | None = None
+) -> tuple[np.ndarray, int]:
+    try:
+        import av
+    except ImportError:
+        raise _NeedsPyAV(
+            "it is truncated, not audio, or in a format that needs PyAV. That is the extra "
+            'spkverif[av]: pip install "av"'
+        ) from None
+
+    blocks, n_frames = [], 0
+    file.seek(0)
+    try:
+        with av.open(file, "r", options={"format_whitelist": _PLAYED}) as container:
+            if not container.streams.audio:
+                raise ValueError("it is truncated or has no audio stream")
+            stream = container.streams.audio[0]
+            to_float = av.AudioResampler(format="fltp")
+            for frame in container.decode(stream):
+                rate, n_channels = frame.sample_rate, frame.layout.nb_channels
+                _check_layout(rate, n_channels)
+                blocks += [part.to_ndarray().T for part in to_float.resample(frame)]
+                n_frames += frame.samples
+                _check_size(n_frames * n_channels)
+                if end is not None and n_frames > end * rate:
+                    break
+            else:
+                if blocks and container.format.name.split(",")[0] in _STATE_THEIR_LENGTH.split(","):
+                    # The container's length is that of its longest stream, which may be a video.
+                    whole = (container.duration or 0) / av.time_base * (len(container.streams) == 1)
+                    stated = float((stream.duration or 0) * (stream.time_base or 0)) or whole
+                    reached = max(n_frames / rate, (frame.time or 0) + frame.samples / rate)
+                    if reached < stated - 0.25 or n_frames < (n_claimed or 0):
+                        raise ValueError(f"it is truncated: its header claims {stated:.2f} s")
+    except (av.FFmpegError, OSError) as error:
+        raise ValueError(f"it is truncated, damaged or not audio ({error.strerror})") from None
+    if not blocks:
+        raise ValueError("it is truncated or holds no samples")
+    return np.concatenate(blocks)[span_of(start, end, rate, n_frames)], rate
+
+
+def _check_layout(rate: int, n_channels: int) -> None:
+    if not (MIN_RATE <= rate <= MAX_RATE and 1 <= n_channels <= MAX_CHANNELS):
+        raise ValueError(
+            f"its header claims {n_channels} channel(s) at {rate} Hz; the limits are "
+            f"{MAX_CHANNELS} channels and {MIN_RATE} to {MAX_RATE} Hz"
+        )
+
+
+def _check_size(n_samples: int) -> None:
+    if n_samples > MAX_SAMPLES:
+        raise ValueError(
+            f"it claims {n_samples} samples, over the limit of {MAX_SAMPLES} for one read; "
+            "if the header is right, read it in parts with start and end"
+        )
+
+
+def span_of(start: float | None, end: float | None, rate: int, n_frames: int) -> slice:
+    """Return the frames from `start` to `end`, in seconds."""
+    if start is None and end is None:
+        return slice(0, n_frames)
+    duration = n_frames / rate
+    start, end = start or 0.0, duration if end is None else end
+    if not (0 <= start < min(end, duration) and end <= duration + _MAX_OVERSHOOT):
+        raise ValueError(
+            f"start={start:g} and end={end:g} are not a span of its {duration:g} seconds"
+        )
+    last = min(round(end * rate), n_frames)
+    return slice(min(round(start * rate), max(last - 1, 0)), last)
