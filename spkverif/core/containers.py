@@ -270,17 +270,33 @@ class Vectors(NDArrayOperatorsMixin):
         return _describe(self, f"{self.array.shape[1]:,} {self.array.dtype} values each")
 
 
+class VectorFrame(pd.DataFrame):
+    """`Vectors` as a DataFrame, as `set_output` asks for. pandas' operations give plain ones."""
+
+    _metadata = ["table"]
+    table: pd.DataFrame
+
+    @classmethod
+    def of(cls, values: pd.DataFrame, table: pd.DataFrame) -> Self:
+        """Join `values` to their corpus rows, whose index they take."""
+        frame = cls(values)
+        frame.index, frame.table = table.index, table
+        return frame
+
+
 def table_of(X: Any) -> pd.DataFrame | None:
     """Return the corpus rows of `X`, or None if it is a plain array or list."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    return X.table if isinstance(X, Features | Statistics | Vectors) else None
+    if isinstance(X, Features | Statistics | Vectors | VectorFrame):
+        return X.table
+    return X if isinstance(X, pd.DataFrame) else None
 
 
 def take(X: Any, rows: np.ndarray) -> Any:
     """Return some rows of a corpus, container, array or list, in the same form."""
     if len(rows) == len(X) and np.array_equal(rows, np.arange(len(X))):
         return X
+    if isinstance(X, VectorFrame):
+        return VectorFrame.of(X.iloc[rows], X.table.iloc[rows])
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[rows]
     return [X[row] for row in rows] if isinstance(X, list | tuple) else X[rows]
@@ -288,4 +304,5 @@ def take(X: Any, rows: np.ndarray) -> Any:
 
 def like(X: Any, array: np.ndarray) -> Any:
     """Wrap `array` as `Vectors` with the table of `X`, if `X` is a container."""
-    return Vectors(array, X.table) if isinstance(X, Features | Statistics | Vectors) else array
+    is_container = isinstance(X, Features | Statistics | Vectors | VectorFrame)
+    return Vectors(array, X.table) if is_container else array

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .containers import Vectors, table_of
+from .containers import VectorFrame, Vectors, table_of
 from .origin import check_origin
 from .rows import Bundle
 from .scorer import Scorer
@@ -135,9 +136,11 @@ def speakers_seen(model: Any) -> set[str]:
     }
 
 
-def _with_table(X: Any, output: Any) -> Any:
+def with_table(X: Any, output: Any) -> Any:
     """Give the corpus rows back to the plain array that a foreign step returned."""
     table = table_of(X)
+    if table is not None and type(output) is pd.DataFrame and "path" not in output:
+        return VectorFrame.of(output, table)
     is_matrix = isinstance(output, np.ndarray) and output.ndim == 2
     return Vectors(output, table) if is_matrix and table is not None else output
 
@@ -148,7 +151,7 @@ def run_steps(steps: list[Any], X: Any, memo: Memo | None = None) -> Any:
         key = (id(X), id(step))
         known = {} if memo is None else memo
         if key not in known:
-            known[key] = _with_table(X, step.transform(X))
+            known[key] = with_table(X, step.transform(X))
         X = known[key]
     return X
 
@@ -200,7 +203,7 @@ def fit_steps(
             if key not in known:
                 # A pipeline caches every step but its last.
                 alone = Pipeline([("step", clone(step)), ("end", "passthrough")], memory=memory)
-                output = _with_table(X, alone.fit_transform(X, y))
+                output = with_table(X, alone.fit_transform(X, y))
                 known[key] = (alone[0], output)
             step, X = known[key]
         fitted.append((name, step))

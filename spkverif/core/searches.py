@@ -8,9 +8,9 @@ from weakref import WeakSet
 import numpy as np
 
 from .callers import Refusal, in_search, pipelines_scoring
-from .containers import Vectors, table_of, take
+from .containers import table_of, take
 from .metrics import eer
-from .models import fitted_parts, fitted_scorer_of, speakers_seen
+from .models import fitted_parts, fitted_scorer_of, speakers_seen, with_table
 from .scorer import Scorer
 from .speakers import as_labels, identities, original_rows
 from .trials import SHARED_IDS, check_unseen, score_trials, trials_by_rule
@@ -84,6 +84,6 @@ def verification_score(scorer: Scorer, X: Any, y: Any, enrolled: np.ndarray) -> 
     is_plain = not (_are_recordings(given) or _are_recordings(X))
     if is_plain and enrolled.mean() > 0.5 and scorer not in _TESTED:
         return None
-    if not _are_recordings(X) and table_of(given) is not None and np.ndim(X) == 2:
-        X = Vectors(X, table_of(given))  # a foreign step, such as PCA, dropped the corpus
+    if not _are_recordings(X):
+        X = with_table(given, X)  # a foreign step, such as PCA, dropped the corpus
     return negated_figure(eer, scorer, X, as_labels(scorer, X, y), whole)

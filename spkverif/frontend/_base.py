@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from ..core.cluster import cluster_map, shards
 from ..core.origin import learns
+from ..core.output import SequenceOutputMixin
 from ..core.parallel import thread_map
 from ..core.validation import check_number
 from ._audio import lowest_rate
@@ -17,7 +18,7 @@ from .recordings import Recording, existing_paths, split_corpus
 Result = TypeVar("Result")
 
 
-class Part(TransformerMixin, BaseEstimator):
+class Part(SequenceOutputMixin, TransformerMixin, BaseEstimator):
     """A transformer of sequences that needs no labels, and works unfitted too."""
 
     def _check_parameters(self) -> None:

@@ -12,6 +12,7 @@ from ..core.containers import Statistics, Vectors
 from ..core.kernels import kernel
 from ..core.lanes import LANES, aligned_zeros, load, prefetch, read_only, store
 from ..core.origin import learns, made_by
+from ..core.output import VectorOutputMixin
 from ..core.parallel import spans, thread_map
 from ..core.validation import as_statistics, check_number
 from .tree import GaussianTree
@@ -89,7 +90,7 @@ def _adapt(
                     out[i, c, d] = (sums[i, c, d] + leaf_relevance * shifts[parents[c], d]) * gain
 
 
-class _Adapter(TransformerMixin, BaseEstimator):
+class _Adapter(VectorOutputMixin, TransformerMixin, BaseEstimator):
     """What MAP and SMAP share."""
 
     relevance_factor: float
@@ -136,6 +137,10 @@ class _Adapter(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         supervectors = self.shifts(X, np.sqrt(self.ubm_.weights)).reshape(len(X), -1)
         return made_by(self, X, Vectors(supervectors, X.table))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.ubm_.means.size
 
     def adapted_means(self, X: Statistics) -> np.ndarray:
         """Return each recording's adapted means, of shape (n_recordings, C, D)."""

@@ -15,6 +15,7 @@ from ..core.cluster import cluster_map, keep_on_workers, shards
 from ..core.containers import Features, Statistics, take
 from ..core.mixture import Mixture
 from ..core.origin import learns, made_by
+from ..core.output import SequenceOutputMixin
 from ..core.parallel import serial_blas, thread_map
 from ..core.progress import progress
 from ..core.speakers import original_rows, training_rows
@@ -29,7 +30,7 @@ def _first_broken(features: Features) -> ValueError:
     return not_finite(features, next(rows, 0))
 
 
-class GMMUBM(TransformerMixin, BaseEstimator):
+class GMMUBM(SequenceOutputMixin, TransformerMixin, BaseEstimator):
     """A diagonal Gaussian mixture over all speakers, which turns `Features` into `Statistics`.
 
     It is started by k-means and trained by EM, a tile of frames at a time.

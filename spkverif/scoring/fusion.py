@@ -118,6 +118,10 @@ class ScoreFusion(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Return the log-likelihood ratios as a column, of shape (n_trials, 1)."""
         return self.decision_function(X)[:, None]
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the name of the one column of `transform`."""
+        return np.array(["llr"], object)
+
     def predict(self, X: Any) -> np.ndarray:
         """Return the likelier label of each trial, at even odds."""
         is_target = self.decision_function(X) > 0

@@ -7,10 +7,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from ..core.callers import warn_caller
+from ..core.output import VectorOutputMixin
 from ..core.speakers import Groups
 
 
-class SupervisedTransformer(TransformerMixin, BaseEstimator):
+class SupervisedTransformer(VectorOutputMixin, TransformerMixin, BaseEstimator):
     """A transformer that learns from speaker labels."""
 
     def __sklearn_tags__(self) -> Tags:

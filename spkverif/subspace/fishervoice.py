@@ -117,6 +117,10 @@ class Fishervoice(SupervisedTransformer):
         self.training_speakers_ = np.unique(identities(X, labels)[rows])
         return self
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
     def transform(self, X: Any) -> Any:
         """Return the projections, of shape (n_recordings, n_components)."""
         check_is_fitted(self)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Statistics, Vectors, take
 from ..core.origin import learns, made_by
+from ..core.output import VectorOutputMixin
 from ..core.parallel import serial_blas
 from ..core.scorer import NonTabularMixin
 from ..core.speakers import training_rows
@@ -17,7 +18,7 @@ from ._base import warn_of_ranks
 from ._factors import Subspace, by_recording, plain_blocks, train
 
 
-class IVector(NonTabularMixin, TransformerMixin, BaseEstimator):
+class IVector(VectorOutputMixin, NonTabularMixin, TransformerMixin, BaseEstimator):
     """Turn `Statistics` into i-vectors: each recording's place in one learnt subspace.
 
     Parameters
@@ -65,6 +66,10 @@ class IVector(NonTabularMixin, TransformerMixin, BaseEstimator):
         )
         self.ubm_, self._subspace = statistics.ubm, Subspace(loadings)
         return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.loadings_.shape[2]
 
     @property
     def loadings_(self) -> np.ndarray:

@@ -232,6 +232,12 @@ class JFA(SupervisedTransformer):
         vectors = np.vstack([output_of(*block) for block in self._blocks(X)])
         return made_by(self, X, Vectors(vectors, X.table))
 
+    @property
+    def _n_features_out(self) -> int:
+        if self.output == "supervector":
+            return self.ubm_.means.size
+        return (self.eigenvoices_ if self.output == "speaker" else self.eigenchannels_).shape[2]
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False

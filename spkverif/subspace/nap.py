@@ -84,6 +84,10 @@ class NAPTransform(SupervisedTransformer):
             warn_of_ranks(self, corank=self.corank_)
         return self
 
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_features_in_
+
     def transform(self, X: Any) -> Any:
         """Return the vectors without their nuisance part, of shape (n_recordings, n_features)."""
         check_is_fitted(self)
