@@ -2,13 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 import spkverif as sv
+
+
+def read(table: Path) -> pd.DataFrame:
+    corpus = sv.read_corpus(table)
+    columns = ["speaker", "session", "gender"]
+    if corpus.reindex(columns=columns).isna().any(axis=None):
+        raise ValueError(f"{table} needs a speaker, session and gender for every recording.")
+    corpus = corpus.filter(["path", "side", "start", "end", *columns])
+    return corpus.assign(id=[f"{table.stem}{row}" for row in range(len(corpus))])
+
+
+def paper_front_end(cepstra: type = sv.PLP, **settings: Any) -> sv.FrontEnd:
+    return sv.FrontEnd(cepstra(15, frame_length=0.03), speech_only=False, **settings)
 
 
 @dataclass
@@ -76,18 +89,16 @@ class Report:
     ) -> sv.Result:
         """Record and print `result`, and how it differs from `baseline` on the same trials."""
         row, line = {"experiment": experiment, "system": str(system)}, f"{system!s:36}"
+        tables = {"": result.summary()[["value", "low", "high"]]}
+        if baseline is not None:
+            tables["_change"] = result.compare(baseline)[["change", "low", "high"]]
         for name, scale, digits in (("eer", 100, 2), ("min_dcf", 1, 3)):
-            draws = {name: (getattr(result, name), result.resampled[name], "")}
-            if baseline is not None:
-                draws[f"{name}_change"] = (
-                    getattr(result, name) - getattr(baseline, name),
-                    result.resampled[name] - baseline.resampled[name],
-                    "+",
-                )
             line += f"  {'EER' if name == 'eer' else 'minDCF'}"
-            for column, (value, resampled, sign) in draws.items():
-                figures = scale * np.r_[value, resampled.quantile([0.025, 0.975])]
-                row |= zip((column, f"{column}_low", f"{column}_high"), figures, strict=True)
+            for kind, table in tables.items():
+                figures, sign = scale * table.loc[name], "+" if kind else ""
+                row |= zip(
+                    (name + kind + end for end in ("", "_low", "_high")), figures, strict=True
+                )
                 line += " {} [{}, {}]".format(*(f"{x:{sign}.{digits}f}" for x in figures))
         if not self.rows or self.rows[-1]["experiment"] != experiment:
             print(f"\n{experiment}")

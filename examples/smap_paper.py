@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from _script import run
-from _smap_bench import Bench, Report
+from _smap_bench import Bench, Report, paper_front_end, read
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -39,20 +39,11 @@ def label(tree: Tree | None) -> str:
     return f"{tree[0]}^{len(tree)}" if len(tree) > 2 else "×".join(map(str, tree))
 
 
-def read(table: Path) -> pd.DataFrame:
-    corpus = sv.read_corpus(table)
-    columns = ["speaker", "session", "gender"]
-    if corpus.reindex(columns=columns).isna().any(axis=None):
-        raise ValueError(f"{table} needs a speaker, session and gender for every recording.")
-    corpus = corpus.filter(["path", "side", "start", "end", *columns])
-    return corpus.assign(id=[f"{table.stem}{row}" for row in range(len(corpus))])
-
-
 def baseline(report: Report, corpora: list[pd.DataFrame], sizes: list[int]) -> Bench:
     """Follow the paper from its first MAP system to its last, and return the last one's bench."""
 
     def features(cepstra: type, deltas: int) -> list[sv.Features]:
-        front_end = sv.FrontEnd(cepstra(15, frame_length=0.03), deltas=deltas, normalize="cmn")
+        front_end = paper_front_end(cepstra, deltas=deltas, normalize="cmn")
         return list(map(front_end.fit(corpora[0]).transform, corpora))
 
     def alternatives(

@@ -138,9 +138,8 @@ def smap_voting(group: int = 2, n_components: int = 512) -> Pipeline:
         if math.prod(tree) <= n_components
     ]
     vote = make_pipeline(_ubm(n_components), VotingEnsemble(voters, train_on="calibration?"))
-    return make_pipeline(
-        FrontEnd(PLP(15, frame_length=0.03), normalize=CMN()), ByCondition(vote, by="gender?")
-    )
+    front_end = FrontEnd(PLP(15, frame_length=0.03), normalize=CMN(), speech_only=False)
+    return make_pipeline(front_end, ByCondition(vote, by="gender?"))
 
 
 def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
@@ -172,7 +171,8 @@ def _hkpolyu_scorer(name: str, jsf_factors: str) -> Any:
 def _hkpolyu_model(back_end: Any, n_components: int) -> Pipeline:
     """Put the paper's front end and its UBM for each gender and channel before `back_end`."""
     vad = SpectralSubtractionVAD(skip_channels=HKPOLYU_CHANNELS["tel"])
-    front_end = FrontEnd(MFCC(12, energy=False), vad, normalize=[CMN(), FeatureWarper()])
+    normalize: list[Any] = [CMN(), FeatureWarper()]
+    front_end = FrontEnd(MFCC(12, energy=False), vad, normalize=normalize, speech_only=False)
     system = Pipeline([("gmmubm", _ubm(n_components)), ("backend", back_end)])
     coranks = {name: 128 for name in system.get_params() if name.endswith("__corank")}
     by_condition = ByCondition(system, _GENDER_AND_CHANNEL, {"mic": coranks})

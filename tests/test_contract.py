@@ -50,6 +50,7 @@ CASES = [
     Case(sv.GaussianTree((2,)), "statistics", {"tree": [(3,), (2, 2)]}),
     Case(sv.MAPAdapter(), "statistics", {"relevance_factor": [1, 16]}),
     Case(sv.SMAPAdapter((2,)), "statistics", {"tree": [(2,), (2, 2)]}),
+    Case(sv.SMAPAdapter((2,), sharing="learn"), "statistics", {"sharing": [0.3, "learn"]}),
     Case(sv.IVector(4, n_iter=2), "statistics", {"n_factors": [2, 5]}),
     Case(sv.JFA(3, 2, n_iter=2), "statistics", {"n_channel_factors": [1, 3]}),
     Case(sv.NAPTransform(2), "vectors", {"corank": [1, 8]}),

@@ -15,6 +15,7 @@ import soundfile
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
+from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
 
@@ -110,6 +111,25 @@ def test_smap_paper_at_toy_size(script, speech):
     expected = sv.evaluate(recipe, held_out)
     assert figures.eer["Votes", "group 1, held-out"] == pytest.approx(100 * expected.eer, abs=0.01)
     assert figures.eer_change["Inner factor: 3×3", "65536"] == pytest.approx(0, abs=0.3)
+
+
+def test_smap_sharing_at_toy_size(script, speech):
+    tables = [speech / f"{name}.csv" for name in ("background", "eval")]
+    output = script(
+        "smap_sharing.py", "--train", tables[0], "--test", tables[1], "--gaussians", 16, "--tree", 4
+    )
+    rows = re.findall(r"^eval +(?:\S+ s|whole) +\S+ +(\S+) +(\S+)", output, re.MULTILINE)
+    best_map, ours = np.array(rows, float).T
+    mean = float(re.search(r"^learnt +(\S+)%", output, re.MULTILINE)[1])
+    assert len(rows) == 3 and mean == pytest.approx(100 * np.mean(ours / best_map - 1), abs=0.3)
+
+    # From audio, on whole recordings.
+    background, held_out = map(sv.read_corpus, tables)
+    adapter = sv.SMAPAdapter((4,), 0.5, sharing="learn")
+    system = make_pipeline(sv.GMMUBM(16), adapter, sv.SupervectorSVM())
+    model = make_pipeline(sv.recipes.smap_voting()[0], sv.ByCondition(system, "gender"))
+    expected = sv.evaluate(model.fit(background, background.speaker), held_out)
+    assert ours[-1] == pytest.approx(100 * expected.eer, abs=0.1)
 
 
 def write_lines(path, lines):

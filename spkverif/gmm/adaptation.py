@@ -14,10 +14,14 @@ from ..core.lanes import LANES, aligned_zeros, load, prefetch, read_only, store
 from ..core.origin import learns, made_by
 from ..core.output import VectorOutputMixin
 from ..core.parallel import spans, thread_map
+from ..core.speakers import original_rows
 from ..core.validation import as_statistics, check_number
+from ._sharing import TreePrior
 from .tree import GaussianTree
 
 _VALUES_PER_BLOCK = 250_000
+_MAX_RECORDINGS_TO_LEARN = 32  # each has thousands of values, and there are only a few shares
+_LEARNT_WEIGHT = 3.0
 _TINY = np.float32(1e-30)
 
 
@@ -95,12 +99,24 @@ class _Adapter(VectorOutputMixin, TransformerMixin, BaseEstimator):
 
     relevance_factor: float
 
-    @learns(lambda self: (float(self.relevance_factor), self._structure()))
+    @learns(lambda self: self._learnt())
     def fit(self, X: Statistics, y: Any = None) -> Self:
-        """Take the UBM from `Statistics`. `y` is ignored."""
+        """Take the UBM from `Statistics`, and build any tree over it. `y` is ignored."""
         check_number(self, "relevance_factor", above=True)
         self.ubm_ = as_statistics(self, X).ubm
+        self._fit_tree(X)
         return self
+
+    def _fit_tree(self, X: Statistics) -> None:
+        """Learn what the adapter needs besides the UBM."""
+
+    def _learnt(self) -> tuple[Any, ...]:
+        return float(self.relevance_factor), self._structure()
+
+    def _checked(self, X: Any) -> Statistics:
+        check_is_fitted(self)
+        self.ubm_.check_same(as_statistics(self, X).ubm, self)
+        return X
 
     def _structure(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The parents of the inner nodes and of the leaves, and the inner relevance factor."""
@@ -108,9 +124,7 @@ class _Adapter(VectorOutputMixin, TransformerMixin, BaseEstimator):
 
     def shifts(self, X: Statistics, scales: np.ndarray | None = None) -> np.ndarray:
         """Return ``(adapted - mean) / sigma`` (n_recordings, C, D), times any `scales` (C,)."""
-        check_is_fitted(self)
-        statistics = as_statistics(self, X)
-        self.ubm_.check_same(statistics.ubm, self)
+        statistics = self._checked(X)
         node_parents, leaf_parents, node_relevance = self._structure()
         gains = np.full(len(leaf_parents), 1 if scales is None else scales, np.float32)
         out = np.empty(statistics.shape, np.float32)
@@ -132,11 +146,14 @@ class _Adapter(VectorOutputMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Statistics) -> Vectors:
         """Return supervectors of shape (n_recordings, C * D).
 
-        Block c is ``sqrt(w_c) * (adapted_c - mean_c) / sigma_c``.
+        Block c is ``sqrt(w_c) * (adapted_c - mean_c) / sigma_c``. With `sharing`, there is
+        instead a block of D values for each Gaussian and each inner node; see `SMAPAdapter`.
         """
-        check_is_fitted(self)
-        supervectors = self.shifts(X, np.sqrt(self.ubm_.weights)).reshape(len(X), -1)
+        supervectors = self._blocks(self._checked(X)).reshape(len(X), -1)
         return made_by(self, X, Vectors(supervectors, X.table))
+
+    def _blocks(self, X: Statistics) -> np.ndarray:
+        return self.shifts(X, np.sqrt(self.ubm_.weights))
 
     @property
     def _n_features_out(self) -> int:
@@ -172,22 +189,35 @@ class MAPAdapter(_Adapter):
 class SMAPAdapter(_Adapter):
     """Structural MAP adaptation, from `Statistics` to supervectors.
 
-    Each node of a tree over the Gaussians takes its parent's shift as its prior, so a Gaussian
-    with few frames moves with its neighbours.
+    A Gaussian with few frames moves with its neighbours in a tree. Without `sharing`, each node
+    takes its parent's shift as its prior, as in Biswas et al. (2011).
+
+    With `sharing`, a Gaussian's shift is the sum of a part of its own and one of each ancestor,
+    all independent, and the adapted means are the exact posterior. The supervector holds each part
+    over its prior deviation, so that a shared shift is in it once and not once per Gaussian.
 
     Parameters
     ----------
     tree : sequence of int, default=(3, 3)
         The children per level; see `GaussianTree`.
     relevance_factor : float, default=4
-        How many frames the parent's shift is worth.
+        How many frames the parent's shift is worth. With `sharing`, one over a shift's variance.
     inner_relevance_factor : float, optional
-        The same for the inner nodes alone. As it grows, SMAP turns into MAP.
+        Without `sharing`, the same for the inner nodes alone. As it grows, SMAP turns into MAP.
+    sharing : "learn", float or sequence of float, optional
+        The share of a shift's variance at each level of inner nodes, the lowest level last. Levels
+        left out at the top get none, and the leaves get the rest. "learn" takes the likeliest
+        shares of the training statistics, times ``min(sqrt(relevance_factor) / 4, 1 / 2)``.
+    shared_weight : float, optional
+        What a node's part counts in the product of two supervectors, beside a leaf's. By default
+        1 for given shares, and 3 for learnt ones.
 
     Attributes
     ----------
     ubm_ : Mixture
     tree_ : GaussianTree
+    sharing_ : ndarray of shape (n_levels,), or None
+        The shares in use, from the root down.
     """
 
     def __init__(
@@ -196,17 +226,94 @@ class SMAPAdapter(_Adapter):
         relevance_factor: float = 4.0,
         *,
         inner_relevance_factor: float | None = None,
+        sharing: str | float | Sequence[float] | None = None,
+        shared_weight: float | None = None,
     ) -> None:
         self.tree = tree
         self.relevance_factor = relevance_factor
         self.inner_relevance_factor = inner_relevance_factor
+        self.sharing = sharing
+        self.shared_weight = shared_weight
 
-    def fit(self, X: Statistics, y: Any = None) -> Self:
-        """Build the tree over the UBM of `Statistics`. `y` is ignored."""
-        check_number(self, "inner_relevance_factor", above=True, optional=True)
-        self.tree_ = GaussianTree(self.tree).fit(as_statistics(self, X))
-        return super().fit(X)
+    def _fit_tree(self, X: Statistics) -> None:
+        for name in ("inner_relevance_factor", "shared_weight"):
+            check_number(self, name, above=True, optional=True)
+        void = "shared_weight" if self.sharing is None else "inner_relevance_factor"
+        if getattr(self, void) is not None:
+            raise ValueError(
+                f"{void} of SMAPAdapter has no meaning with sharing={self.sharing!r}. Leave it out."
+            )
+        self.tree_ = GaussianTree(self.tree).fit(X)
+        n_levels = 1 + sum(int(children > 1) for children in self.tree)
+        self.sharing_ = None
+        if self._learns_sharing:
+            self.sharing_ = self._learnt_shares(X, n_levels)
+        elif self.sharing is not None:
+            self.sharing_ = _given_shares(self.sharing, n_levels)
+
+    @property
+    def _learns_sharing(self) -> bool:
+        return isinstance(self.sharing, str) and self.sharing == "learn"
+
+    def _learnt_shares(self, X: Statistics, n_levels: int) -> np.ndarray:
+        rows = original_rows(X)
+        sample = X[rows[:: -(-len(rows) // _MAX_RECORDINGS_TO_LEARN)]]
+        levels = self._prior(n_levels).likeliest_levels(sample)
+        # Shifts vary like those of a relevance factor near 8. A lower one trusts a few frames far
+        # more, and the full shares would then let one Gaussian's frames move a whole branch.
+        return levels[:-1] / levels.sum() * min(np.sqrt(self.relevance_factor) / 4, 0.5)
+
+    @property
+    def _shared_weight(self) -> float:
+        return float(self.shared_weight or (_LEARNT_WEIGHT if self._learns_sharing else 1))
+
+    def _learnt(self) -> tuple[Any, ...]:
+        more = () if self.sharing_ is None else (self.sharing_, self._shared_weight)
+        return *super()._learnt(), *more
 
     def _structure(self) -> tuple[np.ndarray, np.ndarray, float]:
         relevance = self.inner_relevance_factor or self.relevance_factor
         return self.tree_.node_parents_, self.tree_.leaf_parents_, relevance
+
+    def _prior(self, n_levels: int) -> TreePrior:
+        return TreePrior(self.tree_.node_parents_, self.tree_.leaf_parents_, n_levels)
+
+    def _levels(self, shares: np.ndarray) -> np.ndarray:
+        return np.r_[shares, 1 - shares.sum()] / self.relevance_factor
+
+    def shifts(self, X: Statistics, scales: np.ndarray | None = None) -> np.ndarray:
+        """Return ``(adapted - mean) / sigma`` (n_recordings, C, D), times any `scales` (C,)."""
+        check_is_fitted(self)
+        if self.sharing_ is None:
+            return super().shifts(X, scales)
+        prior = self._prior(len(self.sharing_))
+        shifts = prior.shifts(self._checked(X), self._levels(self.sharing_))
+        return shifts if scales is None else shifts * np.asarray(scales, np.float32)[:, None]
+
+    def _blocks(self, X: Statistics) -> np.ndarray:
+        if self.sharing_ is None:
+            return super()._blocks(X)
+        prior, levels = self._prior(len(self.sharing_)), self._levels(self.sharing_)
+        weights = np.r_[
+            self.ubm_.weights, self._shared_weight * prior.node_means(self.ubm_.weights)
+        ]
+        # The relevance factor makes these MAP's blocks where nothing is shared.
+        scales = np.sqrt(weights * (prior.table @ levels) / self.relevance_factor)
+        return prior.residuals(X, levels, scales)
+
+    @property
+    def _n_features_out(self) -> int:
+        n_nodes = 0 if self.sharing_ is None else len(self.tree_.node_parents_)
+        return super()._n_features_out + n_nodes * self.ubm_.means.shape[1]
+
+
+def _given_shares(sharing: Any, n_levels: int) -> np.ndarray:
+    """Return a share for each level, from the root down."""
+    shares = np.atleast_1d(sharing)
+    is_list = shares.dtype.kind in "fiu" and shares.ndim == 1 and len(shares) <= n_levels
+    if not (is_list and (shares >= 0).all() and shares.sum() < 1):
+        raise ValueError(
+            f"sharing of SMAPAdapter must be 'learn', or at most {n_levels} shares (one for the "
+            f"root and for each level) that are at least 0 and sum to less than 1, not {sharing!r}."
+        )
+    return np.r_[np.zeros(n_levels - len(shares)), shares]

@@ -94,7 +94,8 @@ class GMMScorer(NonTabularMixin, Scorer):
         features = as_features(self, X)
         self.ubm_ = clone(GMMUBM() if self.ubm is None else self.ubm).fit(features, y)
         adapter = clone(MAPAdapter(16) if self.adapter is None else self.adapter)
-        self.adapter_ = adapter.fit(self.ubm_.transform(features[:1]), y[:1])
+        sample = slice(None, None, -(-len(y) // 32))  # enough for SMAP to learn its sharing from
+        self.adapter_ = adapter.fit(self.ubm_.transform(features[sample]), y[sample])
         return self._embed(features)
 
     def _embed(self, X: Any) -> Bundle:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -182,7 +183,9 @@ def test_one_child_levels_do_not_count_the_frames_twice():
     np.testing.assert_array_equal(chained, plain)
 
 
-@pytest.mark.parametrize("adapter", [sv.MAPAdapter(), sv.SMAPAdapter()])
+@pytest.mark.parametrize(
+    "adapter", [sv.MAPAdapter(), sv.SMAPAdapter(), sv.SMAPAdapter(sharing=0.3)]
+)
 def test_neither_memory_layout_nor_neighbouring_rows_matter(adapter):
     statistics = some_statistics(mixture())
     expected = adapter.fit_transform(statistics)
@@ -198,3 +201,113 @@ def test_statistics_of_another_ubm_are_refused():
     for other in (mixture(seed=1), mixture(8), Mixture(ubm.weights, ubm.means, 2 * ubm.variances)):
         with pytest.raises(ValueError, match="another UBM"):
             adapter.transform(some_statistics(other))
+
+
+def prior_covariance(tree, shares):
+    """The (C, C) correlation of the shifts: two Gaussians share their common ancestors' parts."""
+    n_gaussians = len(tree.leaf_parents_)
+    covariance, depths = np.zeros((n_gaussians, n_gaussians)), {-1: -1}
+    for node, members in enumerate(members_of_nodes(tree)):
+        depths[node] = depths[tree.node_parents_[node]] + 1
+        covariance[np.ix_(members, members)] += shares[depths[node]]
+    np.fill_diagonal(covariance, 1)
+    return covariance
+
+
+def dense_posterior(covariance, statistics):
+    precision = np.linalg.inv(covariance)
+    pairs = zip(statistics.counts, statistics.sums, strict=True)
+    return np.array([np.linalg.solve(precision + np.diag(n), f) for n, f in pairs])
+
+
+SHARES = [((), [0.4]), ((3, 3), [0.1, 0.2, 0.3]), ((2,) * 4, [0.05, 0, 0.1, 0.3, 0.2])]
+
+
+@pytest.mark.parametrize("width", [1, 5, 16, 33])
+@pytest.mark.parametrize("shape, shares", SHARES)
+def test_sharing_equals_the_dense_posterior_whitened_by_the_prior(width, shape, shares):
+    ubm = mixture(20, width)
+    ubm = Mixture(np.full(20, 1 / 20), ubm.means, ubm.variances)
+    statistics = some_statistics(ubm)
+    adapter = sv.SMAPAdapter(shape, 2.0, sharing=shares).fit(statistics)
+    covariance = prior_covariance(adapter.tree_, shares)
+    shifts = dense_posterior(covariance / 2, statistics)
+    means = ubm.means + np.sqrt(ubm.variances) * shifts
+    np.testing.assert_allclose(adapter.adapted_means(statistics), means, atol=1e-5)
+    products = np.einsum("icd,ce,jed->ij", shifts, np.linalg.inv(covariance), shifts) / 20
+    vectors = adapter.transform(statistics).array
+    np.testing.assert_allclose(vectors @ vectors.T, products, rtol=1e-4, atol=1e-6)
+    assert vectors.shape[1] == len(adapter.get_feature_names_out())
+
+
+def test_a_nodes_block_is_weighted_by_its_members_and_by_shared_weight():
+    statistics = some_statistics(ubm := mixture())
+    adapter = sv.SMAPAdapter((3,), 2.0, sharing=[0.1, 0.3], shared_weight=5).fit(statistics)
+    covariance = prior_covariance(adapter.tree_, [0.1, 0.3])
+    residuals = np.linalg.inv(covariance) @ dense_posterior(covariance / 2, statistics)
+    blocks = [np.sqrt(0.6 * ubm.weights[c]) * residuals[:, c] for c in range(40)]
+    for share, members in zip([0.1, 0.3, 0.3, 0.3], members_of_nodes(adapter.tree_), strict=True):
+        blocks.append(
+            np.sqrt(5 * share * ubm.weights[members].mean()) * residuals[:, members].sum(1)
+        )
+    np.testing.assert_allclose(adapter.transform(statistics), np.hstack(blocks), atol=1e-5)
+
+
+def test_sharing_nothing_is_map_and_one_share_is_the_lowest_levels():
+    statistics = some_statistics(mixture())
+    plain, none = (
+        a.fit_transform(statistics) for a in (sv.MAPAdapter(), sv.SMAPAdapter(sharing=0))
+    )
+    np.testing.assert_allclose(none, np.c_[plain, 0 * none[:, 200:]], atol=1e-6)
+    assert list(sv.SMAPAdapter(sharing=0.3).fit(statistics).sharing_) == [0, 0, 0.3]
+    alone = some_statistics(mixture(1))
+    for method in ("transform", "shifts"):
+        adapters = sv.MAPAdapter().fit(alone), sv.SMAPAdapter((), sharing="learn").fit(alone)
+        np.testing.assert_allclose(*(getattr(a, method)(alone) for a in adapters), atol=1e-6)
+
+
+def test_learnt_shares_are_the_likeliest_and_near_the_planted_ones():
+    ubm, random, planted = mixture(30, 16), np.random.default_rng(2), [0.1, 0.2, 0.4]
+    tree = sv.GaussianTree((3, 4)).fit(ubm)
+    root = np.linalg.cholesky(prior_covariance(tree, planted) / 5)
+    counts = random.exponential(8, (32, 30, 1)) * (random.random((32, 30, 1)) < 0.8)
+    noise, whitened = random.normal(size=(2, 32, 30, 16))
+    sums = counts * (root @ whitened) + np.sqrt(counts) * noise
+
+    def loss(logs):
+        levels = np.exp(logs)
+        covariance = prior_covariance(tree, levels / levels.sum()) * levels.sum()
+        total = 0.0
+        for n, f in zip(counts[..., 0], sums, strict=True):
+            seen = covariance[n > 0][:, n > 0] + np.diag(1 / n[n > 0])
+            means = f[n > 0] / n[n > 0, None]
+            total += 16 * np.linalg.slogdet(seen)[1] + np.sum(means * np.linalg.solve(seen, means))
+        return total
+
+    likeliest = softmax(minimize(loss, np.full(4, -3.0)).x)[:-1]
+    assert likeliest == pytest.approx(planted, abs=0.04)
+    statistics = sv.Statistics(counts[..., 0], sums, ubm)
+    for relevance, fraction in ((1, 1 / 4), (100, 1 / 2)):
+        adapter = sv.SMAPAdapter((3, 4), relevance, sharing="learn").fit(statistics)
+        assert adapter.sharing_ / fraction == pytest.approx(likeliest, abs=0.005)
+    given = sv.SMAPAdapter((3, 4), 100, sharing=adapter.sharing_, shared_weight=3)
+    np.testing.assert_array_equal(given.fit_transform(statistics), adapter.transform(statistics))
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        *(
+            ({"sharing": s}, "at most 3")
+            for s in ("all", True, 1, -0.1, np.nan, [0.1] * 4, [[0.1]])
+        ),
+        ({"sharing": 0.3, "inner_relevance_factor": 2}, "inner_relevance_factor .* no meaning"),
+        ({"shared_weight": 2}, "shared_weight .* no meaning"),
+        ({"sharing": "learn"}, "all zero"),
+    ],
+)
+def test_bad_sharing_is_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        sv.SMAPAdapter(**settings).fit(
+            sv.Statistics(np.zeros((2, 40)), np.zeros((2, 40, 5)), mixture())
+        )

@@ -23,7 +23,9 @@ def speaker_means(model):
     return model.adapter_.adapted_means(model.ubm_.transform(pooled))
 
 
-@pytest.mark.parametrize("adapter", [sv.MAPAdapter(16), sv.SMAPAdapter((2, 2))])
+@pytest.mark.parametrize(
+    "adapter", [sv.MAPAdapter(16), sv.SMAPAdapter((2, 2)), sv.SMAPAdapter((2,), sharing="learn")]
+)
 @pytest.mark.parametrize("n_top", [1, 3, 100])
 def test_frame_scores_equal_plain_loops(adapter, n_top, monkeypatch):
     monkeypatch.setattr(gmm, "_SPEAKERS_PER_BLOCK", 2)
@@ -38,6 +40,13 @@ def test_frame_scores_equal_plain_loops(adapter, n_top, monkeypatch):
                 for densities in (log_densities(ubm, means, frames), world)
             )
             assert score == pytest.approx(np.mean(own - other), abs=1e-4)
+
+
+def test_the_adapter_learns_its_sharing_from_all_recordings():
+    adapter = sv.SMAPAdapter((2,), sharing="learn")
+    model = sv.GMMScorer(sv.GMMUBM(8), adapter).fit(ARRAYS, SPEAKERS)
+    expected = adapter.fit(model.ubm_.transform(ARRAYS)).sharing_
+    np.testing.assert_array_equal(model.adapter_.sharing_, expected)
 
 
 def test_linear_scores_are_the_first_order_term():
