@@ -17,7 +17,7 @@ SVM = sv.SupervectorSVM(train_on="impostor?")
 BACK_ENDS = {
     "nap": [sv.SMAPAdapter((2,)), sv.NAPTransform(2), sv.TNorm(SVM)],
     "foreign step": [sv.IVector(5), Normalizer(), sv.CosineScorer()],
-    "wrapped": [sv.Calibrated(make_pipeline(sv.MAPAdapter(), Normalizer(), SVM), strict=False)],
+    "wrapped": [sv.Calibrated(make_pipeline(sv.MAPAdapter(), Normalizer(), SVM), cv=2)],
     "by gender": [sv.JFA(2, 2), sv.Fishervoice(), sv.ByCondition(SVM, "gender")],
     "statistics": [sv.JFAScorer(2, 2)],
 }
@@ -31,7 +31,7 @@ def corpus(voices):
 @pytest.mark.parametrize("name", BACK_ENDS)
 @pytest.mark.parametrize("globally", [False, True])
 def test_pandas_output_names_the_speakers_and_changes_no_score(corpus, name, globally, tmp_path):
-    plain = clone(make_pipeline(sv.FrontEnd(sv.MFCC(4)), sv.GMMUBM(4), *BACK_ENDS[name]))
+    plain = clone(make_pipeline(sv.FrontEnd(normalize=None), sv.GMMUBM(4), *BACK_ENDS[name]))
     model = clone(plain) if globally else clone(clone(plain).set_output(transform="pandas"))
     training, new = corpus[:24], corpus[24:]
 

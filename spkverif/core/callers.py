@@ -61,4 +61,4 @@ class Refusal(NDArrayOperatorsMixin):
     def __str__(self) -> NoReturn:
         raise self.error
 
-    __float__ = __str__
+    __float__ = __bool__ = __str__

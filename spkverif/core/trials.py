@@ -96,7 +96,8 @@ def check_both_kinds(target: np.ndarray) -> None:
     if not target.any():
         raise ValueError(
             "No target trial is left: no speaker here has two recordings from different sessions. "
-            "Add some; in a search, use cv=SpeakerKFold(n) with fewer folds than such speakers."
+            "Add some; in a search, use cv=SpeakerKFold(n) with fewer folds than such speakers, "
+            "and in a halving search raise min_resources."
         )
     if target.all():
         raise ValueError(

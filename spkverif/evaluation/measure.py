@@ -80,21 +80,21 @@ def evaluate(
         raise TypeError(f"evaluate takes recordings: pass read_corpus({os.fspath(corpus)!r}).")
     if not isinstance(max_trials, Real) or not 1 <= float(max_trials) < np.inf:
         raise ValueError(f"max_trials must be a positive number, not {max_trials!r}.")
+    fitted_scorer_of(model)
     costs, table = list(as_costs(cost).values()), table_of(corpus)
     table = pd.DataFrame(index=range(len(corpus))) if table is None else table.copy(deep=False)
     if trials is None:
         if enrollment is not None:
             raise ValueError("enrollment belongs to a trial list: pass trials too.")
         labels, ids = speakers_of("evaluate", corpus, y), recording_ids(table)
-        fitted_scorer_of(model)
-        check_unseen(model, labels.astype(str))
-        pairs = trials_by_rule(corpus, labels.astype(str), int(max_trials))
+        check_unseen(model, people := labels.astype(str))
+        pairs = trials_by_rule(corpus, people, int(max_trials))
         scored = pd.DataFrame(
             {
                 "model": ids[pairs.model],
                 "test": ids[pairs.test],
                 "target": pairs.target,
-                "score": score_trials(model, corpus, labels.astype(str), pairs),
+                "score": score_trials(model, corpus, people, pairs),
             }
         )
         return Result(scored, costs, table, labels, (pairs.model, pairs.test))

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 import spkverif as sv
 from spkverif.evaluation.plots.search import within_noise
 
-MODEL = make_pipeline(sv.NAPTransform(), sv.CosineScorer())
+MODEL = make_pipeline(sv.NAPTransform(), sv.TNorm(sv.CosineScorer()))
 CORANKS = {"naptransform__corank": [20, 2, 3, 4]}
-GRID = CORANKS | {"cosinescorer__center": [True, False]}
+GRID = CORANKS | {"tnorm__estimator__center": [True, False]}
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def test_the_heat_map_holds_each_candidate_in_its_cell(searched):
     ax, results = shown.ax_, search.cv_results_
     cells = [
         (labels(ax.xaxis).index(str(corank)), labels(ax.yaxis).index(str(center)))
-        for center, corank in (candidate.values() for candidate in results["params"])
+        for corank, center in (candidate.values() for candidate in results["params"])
     ]
     assert labels(ax.xaxis) == ["2", "3", "4", "20"] and shown.quantity == "EER (%)"
     drawn = [ax.images[0].get_array()[row, column] for column, row in cells]
