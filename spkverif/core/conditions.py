@@ -15,7 +15,8 @@ Condition = tuple[str, ...]
 GENDERS: dict[str, str | None] = {
     **dict.fromkeys(("m", "male", "man", "masculine", "male_masculine"), "m"),
     **dict.fromkeys(("f", "female", "woman", "feminine", "female_feminine"), "f"),
-    **dict.fromkeys(("x", "other", "nonbinary", "non-binary"), "x"),
+    **dict.fromkeys(("x", "other", "nonbinary", "non-binary", "intersex", "transgender"), "x"),
+    "do_not_wish_to_say": None,
     **dict.fromkeys(("", "u", "unknown", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")),
 }
 

@@ -1,6 +1,7 @@
 """Joining a given trial list to a corpus, by id."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,13 @@ from pandas.api.types import is_list_like
 from ..core.speakers import Groups
 from ..core.validation import is_one_recording, some
 from ..io import read_enrollment, read_trials
+from ..io._labels import TARGETS, label
+from ..io._paths import path_tails
+from ..io._sides import channel_of, split_side
+from ..io.audio import without_suffix
 
 _AMBIGUOUS = -2
-_TARGET_WORDS = {
-    **dict.fromkeys(("true", "1", "1.0", "target"), True),
-    **dict.fromkeys(("false", "0", "0.0", "nontarget"), False),
-}
+_SIDE_ADVICE = " For a row per side, make the corpus with read_corpus(nist_list, root=folder)."
 
 
 def _is_name(cell: Any) -> bool:
@@ -37,18 +39,26 @@ def recording_ids(table: pd.DataFrame) -> Any:
     return table.index.array if is_flat else np.arange(len(table))
 
 
-def _path_names(table: pd.DataFrame) -> Iterator[tuple[str, int]]:
-    """Yield what a list may call each file: any tail of its path, with or without extension."""
+def _file_names(table: pd.DataFrame, column: str, loose: bool) -> Iterator[tuple[str, int]]:
+    """Yield what a list may call each file: any tail of its path, with or without extension.
+
+    `loose` names are for lists made for another copy of the audio, and compare with `_loosened`.
+    """
     sides = table["side"] if "side" in table else [None] * len(table)
-    for row, (path, side) in enumerate(zip(table.get("path", ()), sides, strict=False)):
+    for row, (path, side) in enumerate(zip(table.get(column, ()), sides, strict=False)):
         if isinstance(path, str | os.PathLike):
-            yield os.fspath(path), row
-            whole = os.fspath(path).replace(os.sep, "/")
-            names = [whole, os.path.splitext(whole)[0]]
-            for name in names + [f"{n}:{side.lower()}" for n in names if isinstance(side, str)]:
-                while name:
-                    yield name, row
-                    name = name.partition("/")[2]
+            whole = os.fspath(path)
+            names = [_loosened(whole)] if loose else [whole, os.path.splitext(whole)[0]]
+            # NIST calls the only channel of a mono file "a".
+            if suffix := {0: ":a", 1: ":b", None: ":a" * loose}.get(channel_of(side)):
+                names += [name + suffix for name in names]
+            yield whole, row
+            yield from ((tail, row) for name in names for tail in path_tails(name))
+
+
+def _loosened(name: str) -> str:
+    file, side = split_side(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    return without_suffix(file).removeprefix("./") + (f":{side.lower()}" if side else "")
 
 
 def _index(table: pd.DataFrame, named: Iterable[tuple[str, int]], wanted: set[str]) -> dict:
@@ -73,7 +83,11 @@ def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
     ids = [str(name) if _is_name(name) else "" for name in column]
     known = _index(table, zip(ids, range(len(ids)), strict=True), set(names))
     if others := set(names) - known.keys():
-        known |= _index(table, _path_names(table), others)
+        known |= _index(table, _file_names(table, "path", loose=False), others)
+    for source in ("path", "id"):
+        if loose := {name: _loosened(name) for name in others - known.keys()}:
+            found = _index(table, _file_names(table, source, loose=True), set(loose.values()))
+            known |= {name: found[alias] for name, alias in loose.items() if alias in found}
     rows = np.array([known.get(name, -1) for name in names], np.int64)
     for code, fault in ((-1, "are not in the corpus"), (_AMBIGUOUS, "fit several corpus rows")):
         if (rows == code).any():
@@ -81,6 +95,8 @@ def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
                 f"{np.sum(rows == code):,} of the {len(rows):,} {role} {fault}: "
                 f"{some(np.array(names)[rows == code])}. They are matched to its 'id' column, or "
                 f"to the end of its paths; it has {some(ids, 3)}."
+                + _SIDE_ADVICE
+                * any(name.endswith(":b") for name in names if name not in known)
             )
     return rows
 
@@ -106,10 +122,10 @@ def _recordings_by_model(enrollment: Any) -> dict[str, list[Any]]:
 
 def _targets(column: pd.Series) -> np.ndarray:
     index, values = pd.factorize(column, use_na_sentinel=False)
-    flags = [_TARGET_WORDS.get(str(value).strip().lower()) for value in values]
+    flags = [TARGETS.get(str(value).strip().lower()) for value in values]
     if None in flags:
         raise ValueError(
-            f"The trials' 'target' column must hold True and False, "
+            f"The trials' 'target' column must hold True and False, or target and nontarget, "
             f"not {values[flags.index(None)]!r}."
         )
     return np.array(flags)[index]
@@ -144,9 +160,14 @@ class TrialList:
         recordings = [[name] for name in model_ids.tolist()]
         if enrollment is not None:
             given = _recordings_by_model(enrollment)
-            if missing := [name for name in model_ids.tolist() if not given.get(name)]:
+            # `read_enrollment` spells in one way what looks the same.
+            recordings = [
+                given.get(name, given.get(label(name) or "", [])) for name in model_ids.tolist()
+            ]
+            if missing := [
+                name for name, own in zip(model_ids, recordings, strict=True) if not own
+            ]:
                 raise ValueError(f"enrollment has no recordings for the models {some(missing)}.")
-            recordings = [given[name] for name in model_ids.tolist()]
         flat = [name for names in recordings for name in names]
         ends = np.cumsum([len(names) for names in recordings])
         enrolled = np.split(find_rows(corpus, flat, "enrolment recordings"), ends[:-1])

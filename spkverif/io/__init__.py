@@ -4,10 +4,11 @@ from ..core.conditions import normalize_gender
 from .audio import read_audio
 from .check import check_corpus
 from .corpus import read_corpus
+from .enrollment import read_enrollment
 from .features import read_features, read_vectors
 from .models import load, save
 from .scores import read_scores, write_scores
-from .trials import read_enrollment, read_trials
+from .trials import read_trials
 
 __all__ = [
     "check_corpus",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ._kaldi_folder import find_base, read_keyed_lines
+from ._kaldi_folder import find_files, read_keyed_lines
 from ._tables import reading
 
 _LOCATION = re.compile(r"(.+?)(?::(\d+))?(?:\[(?:(\d+):(\d+)|:)?(?:,(?:(\d+):(\d+)|:))?\])?")
@@ -94,10 +94,10 @@ def read_scp(
                 )
             if wanted is None or key in wanted:
                 by_file.setdefault(location[1], []).append((key, location))
-        base = find_base(path, by_file, root)
+        paths = find_files(path, by_file, root)
     entries = {}
     for file, locations in by_file.items():
-        with _opened(base / file) as archive:
+        with _opened(Path(paths[file])) as archive:
             for key, location in locations:
                 archive.seek(min(int(location[2] or 0), len(archive)))
                 entries[key] = _cut(_read_entry(archive, key), location)

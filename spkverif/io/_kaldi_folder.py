@@ -1,8 +1,6 @@
 """Kaldi data folders."""
 
 import os
-import re
-import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -11,12 +9,12 @@ import pandas as pd
 
 from ..core.conditions import GENDERS
 from ..core.validation import some
+from ._kaldi_commands import read_command
+from ._labels import label, parse_speakers
+from ._paths import locate
 from ._tables import lines_of, read_text, reading
 
-_SPH2PIPE = re.compile(
-    r"(?:-[pua]|-f \w+|-c (?P<channel>[12])|-t (?P<start>[\d.]*):(?P<end>[\d.]*)) "
-)
-_FLAC_FLAGS = re.compile(r"-[cds]+|--(decode|stdout|silent|totally-silent)")
+SPEAKER_LISTS = ("utt2spk", "spk2utt")
 
 
 def read_keyed_lines(path: Path, encoding: str) -> dict[str, str]:
@@ -33,13 +31,15 @@ def read_keyed_lines(path: Path, encoding: str) -> dict[str, str]:
     return entries
 
 
-def find_base(listing: Path, files: Collection[str], root: str | os.PathLike | None) -> Path:
-    """Find the folder that a Kaldi list's relative paths start from.
+def find_files(
+    listing: Path, files: Collection[str], root: str | os.PathLike | None
+) -> dict[str, str]:
+    """Map the files of a Kaldi list to absolute paths.
 
-    Kaldi takes them from the recipe's folder, which is a few levels above the list.
+    Kaldi takes relative ones from the recipe's folder, which is a few levels above the list.
     """
     if root is not None:
-        return Path(root).absolute()
+        return locate(files, Path(root).expanduser().absolute(), may_have_moved=True)
     first = min((file for file in files if not os.path.isabs(file)), default="")
     folders = [*Path(os.path.abspath(listing)).parents[:4], Path.cwd()]
     found = {(f / first).resolve(): f for f in reversed(folders) if os.path.isfile(f / first)}
@@ -48,7 +48,7 @@ def find_base(listing: Path, files: Collection[str], root: str | os.PathLike | N
             f"{first!r} exists under each of {some([str(f) for f in found.values()])}. "
             "Choose one with root=."
         )
-    return next(iter(found.values()), folders[0])
+    return locate(files, next(iter(found.values()), folders[0]), may_have_moved=False)
 
 
 def read_kaldi_folder(folder: Path, root: str | os.PathLike | None, encoding: str) -> pd.DataFrame:
@@ -56,49 +56,46 @@ def read_kaldi_folder(folder: Path, root: str | os.PathLike | None, encoding: st
     entries = read_keyed_lines(folder / "wav.scp", encoding)
     with reading(folder / "wav.scp"):
         rows = {key: _recording(key, entry) for key, entry in entries.items()}
-        base = find_base(folder / "wav.scp", [row["path"] for row in rows.values()], root)
+        paths = find_files(folder / "wav.scp", [row["path"] for row in rows.values()], root)
     for row in rows.values():
-        row["path"] = os.path.join(base, row["path"])
+        row["path"] = paths[row["path"]]
     if (folder / "segments").exists():
         entries = read_keyed_lines(folder / "segments", encoding)
         with reading(folder / "segments"):
             rows = {key: _segment(key, entry, rows) for key, entry in entries.items()}
     table = pd.DataFrame([{"id": key, **rows[key]} for key in sorted(rows)])
+    return _with_speakers(table, _speakers(folder, rows, encoding), folder, encoding)
 
-    if speakers := _speakers(folder, rows, encoding):
-        table.insert(2, "speaker", table["id"].map(speakers))
+
+def read_kaldi_labels(path: Path, encoding: str) -> pd.DataFrame:
+    """Return the ids of an utt2spk or spk2utt, sorted, with their speakers."""
+    speakers = _read_speakers(path, encoding)
+    return _with_speakers(pd.DataFrame({"id": sorted(speakers)}), speakers, path.parent, encoding)
+
+
+def _with_speakers(
+    table: pd.DataFrame, speakers: dict[str, str], folder: Path, encoding: str
+) -> pd.DataFrame:
+    if speakers:
+        table.insert(1 + ("path" in table), "speaker", table["id"].map(speakers))
         if (folder / "spk2gender").exists():
             genders = read_keyed_lines(folder / "spk2gender", encoding)
             with reading(folder / "spk2gender"):
-                if wrong := [label for label in genders.values() if label.lower() not in GENDERS]:
+                if wrong := [word for word in genders.values() if word.lower() not in GENDERS]:
                     raise ValueError(f"genders must be m or f, not {some(wrong)}.")
             table["gender"] = table["speaker"].map(
-                {speaker: GENDERS[label.lower()] for speaker, label in genders.items()}
+                {label(speaker): GENDERS[word.lower()] for speaker, word in genders.items()}
             )
     return table
 
 
 def _recording(key: str, entry: str) -> dict[str, Any]:
-    if not entry.endswith("|"):
-        return {"path": entry}
-    program, *words = shlex.split(entry[:-1]) or [""]
-    program = os.path.basename(program)
-    if words and not re.search(r"[|;&<>`$]", words[-1]):
-        options = "".join(f"{word} " for word in words[:-1])
-        if program == "flac" and all(map(_FLAC_FLAGS.fullmatch, words[:-1])):
-            return {"path": words[-1]}
-        if program == "sph2pipe" and not _SPH2PIPE.sub("", options):
-            given = {
-                name: value
-                for match in _SPH2PIPE.finditer(options)
-                for name, value in match.groupdict().items()
-                if value
-            }
-            side = {"side": "AB"[int(given.pop("channel")) - 1]} if "channel" in given else {}
-            return {"path": words[-1], **side, **{k: float(time) for k, time in given.items()}}
+    if row := read_command(entry[:-1]) if entry.endswith("|") else {"path": entry}:
+        return row
     raise ValueError(
-        f"{key!r} is the output of a command, {entry[:200]!r}, and commands are never run. "
-        "Only plain sph2pipe and flac lines are understood: list the audio file itself."
+        f"{key!r} is the output of a command, {entry[:200]!r}, and commands are never run. Only "
+        "sph2pipe, flac, sox and ffmpeg lines that convert, cut or pick a channel are understood: "
+        "list the audio file itself."
     )
 
 
@@ -121,18 +118,28 @@ def _segment(key: str, entry: str, recordings: dict[str, dict[str, Any]]) -> dic
     return {**row, **(side | row), "session": recording, "start": offset + start, "end": end}
 
 
-def _speakers(folder: Path, utterances: Collection[str], encoding: str) -> dict[str, str]:
-    if (path := folder / "utt2spk").exists():
-        pairs = list(read_keyed_lines(path, encoding).items())
-    elif (path := folder / "spk2utt").exists():
-        groups = read_keyed_lines(path, encoding).items()
-        pairs = [(key, speaker) for speaker, keys in groups for key in keys.split()]
-    else:
-        return {}
+def speaker_list(folder: Path) -> Path | None:
+    """Return the utt2spk or else the spk2utt of a folder."""
+    return next((folder / name for name in SPEAKER_LISTS if (folder / name).exists()), None)
+
+
+def _read_speakers(path: Path, encoding: str) -> dict[str, str]:
+    pairs = list(read_keyed_lines(path, encoding).items())
+    if path.stem == "spk2utt":
+        pairs = [(key, speaker) for speaker, keys in pairs for key in keys.split()]
     speakers = dict(pairs)
     with reading(path):
         if wrong := [key for key, name in pairs if speakers[key] != name or len(name.split()) > 1]:
             raise ValueError(f"it gives more than one speaker for {some(wrong)}.")
+        names = pd.Series(speakers, dtype=object, name="speaker").rename_axis("utterance")
+        return parse_speakers(names).to_dict()
+
+
+def _speakers(folder: Path, utterances: Collection[str], encoding: str) -> dict[str, str]:
+    if (path := speaker_list(folder)) is None:
+        return {}
+    speakers = _read_speakers(path, encoding)
+    with reading(path):
         if missing := [key for key in utterances if key not in speakers]:
             raise ValueError(f"it gives no speaker for {some(missing)}.")
         if unknown := [key for key in speakers if key not in utterances]:

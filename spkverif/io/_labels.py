@@ -1,13 +1,32 @@
-"""The cells of genders, sides and NIST recording ids."""
+"""The cells of speakers, genders, sides, targets and NIST recording ids."""
 
-import os
+import unicodedata
+from functools import partial
 
 import pandas as pd
 
 from ..core.conditions import GENDERS
 from ._sides import SIDES, split_side
-from ._tables import parse_choice
-from .audio import AUDIO_SUFFIXES
+from ._tables import BOOLEANS, map_cells, parse_choice, refuse
+from .audio import without_suffix
+
+VERDICTS = {"target": True, "tgt": True} | dict.fromkeys(
+    ("nontarget", "non-target", "impostor", "imposter", "imp"), False
+)
+TARGETS = VERDICTS | BOOLEANS
+
+
+def label(cell: str) -> str | None:
+    """One spelling for labels that look the same."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split()) or None
+
+
+def parse_speakers(cells: pd.Series) -> pd.Series:
+    names = map_cells(cells, label)
+    distinct = names.dropna().drop_duplicates()
+    remedy = "An earlier one has it in another letter case. Spell one speaker in one way."
+    refuse(distinct, distinct.map(str.lower).duplicated(), remedy)
+    return names
 
 
 def parse_genders(cells: pd.Series) -> pd.Series:
@@ -23,7 +42,24 @@ def parse_sides(cells: pd.Series) -> pd.Series:
 def nist_id(entry: str) -> str:
     """Turn "dir/segment.sph:A" into "segment:a"."""
     file, side = split_side(entry)
-    name = file.replace("\\", "/").rpartition("/")[2]
-    stem, suffix = os.path.splitext(name)
-    segment = stem if suffix.lower() in AUDIO_SUFFIXES else name
+    segment = without_suffix(file.replace("\\", "/").rpartition("/")[2])
     return f"{segment}:{side.lower()}" if side else segment
+
+
+def _with_side(side: str, name: str) -> str:
+    return name if name.endswith((":a", ":b")) else f"{name}:{side}"
+
+
+def parse_recording_ids(cells: pd.DataFrame, column: str) -> pd.Series:
+    """Return ids with their side. A NIST segment loses its folder and extension."""
+    ids = cells[column]
+    refuse(ids, ~ids.astype(bool), "Fill it in, or remove the row.")
+    if column.startswith("segment"):
+        ids = map_cells(ids, nist_id)
+    if "side" not in cells:
+        return ids
+    sides, named = parse_sides(cells["side"]).to_numpy(), ids.to_numpy(copy=True)
+    for side in "ab":
+        rows = sides == side.upper()
+        named[rows] = map_cells(ids[rows], partial(_with_side, side))
+    return pd.Series(named, ids.index, object)

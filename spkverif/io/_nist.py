@@ -1,4 +1,4 @@
-"""The recordings that NIST's training lists (.trn) and indexes (.ndx) name."""
+"""The recordings that NIST's lists name."""
 
 import os
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ import pandas as pd
 
 from ..core.conditions import normalize_gender
 from ._folders import audio_files
-from ._labels import nist_id
+from ._labels import nist_id, parse_genders, parse_recording_ids, parse_speakers
 from ._sides import split_side
-from ._tables import lines_of
+from ._tables import finish, lines_of
 
 
-def nist_entries(text: str) -> Iterator[tuple[str, str | None, str]]:
-    """Yield model, gender and "dir/segment.sph:A" for each recording of each line."""
+def nist_entries(text: str) -> Iterator[tuple[int, str, str | None, str]]:
+    """Yield line number, model, gender and "dir/segment.sph:A" for each recording of each line."""
     for number, line in lines_of(text):
         model, *entries = line.replace(",", " ").split() or [""]
         gender = entries.pop(0).lower() if entries and entries[0].lower() in ("m", "f") else None
@@ -23,12 +23,13 @@ def nist_entries(text: str) -> Iterator[tuple[str, str | None, str]]:
         if not entries:
             raise ValueError(f"line {number} names no recording after the model {model[:200]!r}.")
         for entry in entries:
-            yield model, gender, entry
+            yield number, model, gender, entry
 
 
 def read_nist_corpus(path: Path, text: str, root: str | os.PathLike | None) -> pd.DataFrame:
     """Return a row per recording and model of a .trn, or per test recording of an .ndx."""
-    table = pd.DataFrame(nist_entries(text), columns=["speaker", "gender", "entry"])
+    table = pd.DataFrame(nist_entries(text), columns=["line", "speaker", "gender", "entry"])
+    table = table.drop(columns="line")
     if table.empty:
         raise ValueError("the list is empty.")
     if path.suffix.lower() == ".ndx":
@@ -41,6 +42,23 @@ def read_nist_corpus(path: Path, text: str, root: str | os.PathLike | None) -> p
     table.insert(1, "path", _locate(path, files, root))
     table = table.assign(session=[nist_id(file) for file in files], side=sides)
     return table.dropna(axis="columns", how="all")
+
+
+def read_sre_corpus(
+    path: Path, cells: pd.DataFrame, root: str | os.PathLike | None
+) -> pd.DataFrame:
+    """Return a row per recording of the trials, enrolments or segment key of SRE 2016 and later."""
+    ids = parse_recording_ids(cells, "segment")
+    cells, ids = cells[~ids.duplicated()], ids.drop_duplicates()
+    if root is None:
+        root = data if (data := path.parent.parent / "data").is_dir() else path.parent
+    files = tuple(split_side(segment)[0] for segment in cells["segment"])
+    columns = {"id": ids, "path": pd.Series(_locate(path, files, root), dtype=object)}
+    if "model" not in cells:  # In a list of trials, these would describe the model.
+        parsers = {"speaker": parse_speakers, "gender": parse_genders}
+        columns |= {name: parse(cells[name]) for name, parse in parsers.items() if name in cells}
+    columns["side"] = ids.map(lambda id: split_side(id)[1])
+    return finish(columns).dropna(axis="columns", how="all")
 
 
 def _locate(listing: Path, files: tuple[str, ...], root: str | os.PathLike | None) -> list[str]:

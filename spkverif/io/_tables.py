@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,29 @@ def _clean(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def _is_row(line: str, delimiter: str, width: int) -> bool:
+    """Whether what might be prose has the shape of a row."""
+    return line.count(delimiter) >= width - 1 and bool(re.search(r"\.\w|[,;\t|]\S", line))
+
+
+def _quoting(body: str, delimiter: str, first_line: int, width: int) -> int:
+    """Whether quotation marks enclose cells. Between tabs, as in Common Voice, they may be text."""
+    if delimiter == " " or '"' not in body:
+        return csv.QUOTE_NONE
+    mark = re.escape(delimiter)
+    for cell in re.finditer(rf'(?m)(?:^|{mark}) *+"((?:[^"]++|"")*+)("(?= *(?:{mark}|$)))?', body):
+        swallows = "\n" in cell[1] and _is_row(cell[1], delimiter, max(width, 2))
+        if delimiter == "\t" and (swallows or not cell[2]):
+            return csv.QUOTE_NONE
+        if swallows:
+            line = first_line + body.count("\n", 0, cell.start())
+            raise ValueError(
+                f"the quotation mark in line {line} is never closed in that line, and would "
+                "swallow the next rows. Remove it."
+            )
+    return csv.QUOTE_MINIMAL
+
+
 def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.DataFrame:
     """Split the lines from `first_line` on into `width` columns; " " is any white space."""
     if width > MAX_COLUMNS:
@@ -91,9 +115,7 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
     body = text.split("\n", first_line - 1)[-1]
 
     def unless_comment(line: re.Match) -> str:
-        """A line that starts with "# " is still a row if it has the shape of one."""
-        is_row = line[0].count(delimiter) >= width - 1 and re.search(r"\.\w|[,;\t|]\S", line[0])
-        return line[0] if is_row and delimiter != " " else ""
+        return line[0] if delimiter != " " and _is_row(line[0], delimiter, width) else ""
 
     if "# " in body:
         body = re.sub(r"(?m)^# .*", unless_comment, body)
@@ -103,7 +125,7 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
         raw = pd.read_csv(
             io.BytesIO((ruler + body).encode()),
             sep=r"\s+" if delimiter == " " else delimiter,
-            quoting=csv.QUOTE_NONE if delimiter == " " else csv.QUOTE_MINIMAL,
+            quoting=_quoting(body, delimiter, first_line, width),
             header=None,
             dtype=object,
             na_filter=False,
@@ -114,14 +136,37 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise ValueError(_too_wide(int(found[1]) + first_line - 2, width)) from None
         raise ValueError(f"a quotation mark is never closed ({error}).") from None
-    raw.index = pd.RangeIndex(first_line, first_line + len(raw))
-    clean = (lambda cell: cell.strip(_PADDING)) if delimiter == " " else _clean
-    cells = pd.DataFrame({column: map_cells(raw[column], clean) for column in raw})
-    filled = cells.to_numpy() != ""
-    if filled[:, width].any():
-        raise ValueError(_too_wide(cells.index[filled[:, width].argmax()], width))
-    cells = cells.iloc[filled.any(axis=1), :width]
+    columns = [raw[column].to_numpy() for column in raw]
+    if delimiter != " " or not body.isascii():
+        may_be_escaped = delimiter != " " and ("'" in body or '="' in body)
+        clean = _clean if may_be_escaped else methodcaller("strip", _PADDING)
+        columns = [np.fromiter(map(clean, column), object, len(raw)) for column in columns]
+    lines = pd.RangeIndex(first_line, first_line + len(raw))
+    if (extra := columns.pop().astype(bool)).any():
+        raise ValueError(_too_wide(lines[extra.argmax()], width))
+    cells = pd.DataFrame(dict(enumerate(columns)), lines, dtype=object, copy=False)
+    if (gaps := np.flatnonzero(~columns[0].astype(bool))).size:
+        cells = cells.drop(lines[gaps[~cells.iloc[gaps].to_numpy().astype(bool).any(axis=1)]])
     cells.attrs["delimiter"] = delimiter
+    return cells
+
+
+def read_rows(text: str, width: int | None, n_skipped: int = 0) -> pd.DataFrame:
+    """Read a list without a header, whose first line tells the delimiter and any unknown width."""
+    number, line = next(islice(lines_of(text), n_skipped, None), (0, ""))
+    n_gaps = width - 1 if width else max(len(line.split()) - 1, 1)
+    # The comma of "1,5 target" is a decimal one.
+    plain = (
+        re.sub(r"(?<=\d),(?=\d+(\s|$))", "", line) if re.search(r"[^,;]\s+[^,;]", line) else line
+    )
+    delimiter = next((mark for mark in ";," if plain.count(mark) >= n_gaps), " ")
+    if width and (width == 1 or line.count("\t") == width - 1 < len(line.split()) - 1):
+        delimiter = "\t"  # The cells themselves hold spaces.
+    fields = line.split() if delimiter == " " else line.rstrip(delimiter).split(delimiter)
+    if not line or (cells := read_cells(text, delimiter, number, width or len(fields))).empty:
+        raise ValueError("the list is empty.")
+    if (short := ~cells.iloc[:, -1].astype(bool)).any():
+        raise ValueError(f"line {short.idxmax()} has fewer than {cells.shape[1]} columns.")
     return cells
 
 
@@ -171,16 +216,22 @@ def read_table(
         return read_table(text.replace(line, line[2:], 1), aliases, is_header)
     cells = read_cells(text, delimiter, number, width)
     header_row = cells.iloc[0]
-    cells = cells[(cells != header_row).any(axis=1)]  # Joined files repeat the header.
-    cells.columns = _column_names(header_row.tolist(), aliases)
-    return _without_unnamed_columns(cells)
+    # Joined files repeat the header.
+    alike = cells[cells[0].to_numpy() == header_row[0]]
+    cells = cells.drop(alike.index[(alike == header_row).all(axis=1)])
+    return named(cells, header_row.tolist(), aliases)
 
 
-def _without_unnamed_columns(cells: pd.DataFrame) -> pd.DataFrame:
+def named(
+    cells: pd.DataFrame, header: list[str], aliases: Mapping[str, Collection[str]]
+) -> pd.DataFrame:
+    """Name the columns, and drop empty ones without a name."""
+    cells.columns = _column_names(header, aliases)
+    cells.attrs["header"] = _column_names(header, {})
     if cells.empty:
         raise ValueError("the list is empty: it has a header but no rows.")
-    named = cells.columns != ""
-    for position in np.flatnonzero(~named):
+    has_name = cells.columns != ""
+    for position in np.flatnonzero(~has_name):
         column = cells.iloc[:, position]
         is_saved_index = position == 0 and column.str.isdecimal().all()
         if not is_saved_index and (column != "").any():
@@ -189,7 +240,7 @@ def _without_unnamed_columns(cells: pd.DataFrame) -> pd.DataFrame:
                 f"line {line} has {column[line]!r} in column {position + 1}, which has no name. "
                 "Name the column or remove it."
             )
-    cells = cells.loc[:, named]
+    cells = cells.loc[:, has_name]
     if cells.columns.has_duplicates:
         twice = cells.columns[cells.columns.duplicated()][0]
         raise ValueError(f"two columns are named {twice!r}. Rename one.")
@@ -202,7 +253,7 @@ def refuse(cells: pd.Series, wrong: Any, remedy: str) -> None:
         row = int(np.argmax(np.asarray(wrong)))
         cell = cells.iloc[row]
         what = f"{cells.name} {cell[:200]!r}" if cell else f"no {cells.name}"
-        raise ValueError(f"line {cells.index[row]} has {what}. {remedy}")
+        raise ValueError(f"{cells.index.name or 'line'} {cells.index[row]} has {what}. {remedy}")
 
 
 def parse_choice(cells: pd.Series, choices: Mapping[str, Any], remedy: str) -> pd.Series:
@@ -220,7 +271,7 @@ def holds_only(cells: pd.Series, words: Collection[str]) -> bool:
 def parse_numbers(cells: pd.Series) -> pd.Series:
     """Convert to floats, NaN where empty. A decimal comma is read where it cannot mislead."""
     try:
-        return cells.where(cells != "", "nan").astype(float)
+        return cells.where(cells.astype(bool), "nan").astype(float)
     except ValueError:
         text = cells.str.replace("\u2212", "-")
     has_comma = text.str.contains(",", regex=False)

@@ -24,6 +24,12 @@ AUDIO_SUFFIXES = frozenset(
 )
 
 
+def without_suffix(name: str) -> str:
+    """Return a name without its extension, if that is one of audio."""
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix.lower() in AUDIO_SUFFIXES else name
+
+
 def read_audio(
     path: Any,
     *,

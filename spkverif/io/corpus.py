@@ -1,19 +1,22 @@
 """Reading lists of recordings."""
 
 import os
-import unicodedata
-import warnings
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from ..core.callers import warn_caller
 from ..core.validation import some
 from . import _tables as tables
-from ._folders import read_folder
-from ._kaldi_folder import read_kaldi_folder
-from ._labels import parse_genders, parse_sides
-from ._nist import read_nist_corpus
+from ._folders import audio_files, folder_labels, pattern_labels, read_folder
+from ._kaldi_folder import SPEAKER_LISTS, read_kaldi_folder, read_kaldi_labels, speaker_list
+from ._labels import label, parse_genders, parse_sides, parse_speakers
+from ._manifests import is_json, read_json, read_spans
+from ._nist import read_nist_corpus, read_sre_corpus
+from ._paths import locate
+from .audio import without_suffix
 
 _ROLES = ("ubm", "subspace", "impostor", "cohort", "calibration")
 _ALIASES = {
@@ -28,12 +31,18 @@ _ALIASES = {
         "audio",
     ),
     "id": ("utteranceid", "uttid"),
-    "speaker": ("speakerid", "spkid", "spk"),
+    "speaker": ("speakerid", "spkid", "spk", "clientid"),
     "session": ("sessionid",),
     "gender": ("sex",),
-    "start": ("starttime", "starts"),
-    "end": ("endtime", "ends"),
-    **dict.fromkeys(("channel", "side", *_ROLES), ()),
+    **dict.fromkeys(("start", "end", "channel", "side", *_ROLES), ()),
+}
+# Names that would mean something else beside a column of paths, or outside a manifest.
+_JSON_ALIASES = _ALIASES | {"speaker": (*_ALIASES["speaker"], "label")}
+_PATHLESS_ALIASES = _ALIASES | {
+    "id": (*_ALIASES["id"], "utt", "utterance", "recording", "recordingid", "key"),
+    "speaker": (*_ALIASES["speaker"], "subjectid", "label"),
+    "segment": ("segmentid",),
+    "model": ("modelid",),
 }
 
 
@@ -41,6 +50,8 @@ def read_corpus(
     source: str | os.PathLike,
     *,
     root: str | os.PathLike | None = None,
+    pattern: str | re.Pattern | None = None,
+    columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """Read a list of recordings, without opening them.
@@ -48,11 +59,17 @@ def read_corpus(
     Parameters
     ----------
     source : str or path-like
-        A CSV or TSV table with a ``path`` column, a ``speaker/[session/]file`` folder, a Kaldi
-        data folder, or a NIST ``.trn`` or ``.ndx`` list.
+        A table with a ``path`` column, a list of paths, a ``[part/]speaker/[session/]file`` folder,
+        a Kaldi data folder, a manifest of NeMo, SpeechBrain or Common Voice, or a list of NIST's.
+        For labels without audio, a table of ``id`` and ``speaker``, or an ``utt2spk``.
     root : str or path-like, optional
-        The folder that relative paths start from; by default, that of the table. The files
-        of a NIST list may lie anywhere below it.
+        The folder that relative paths start from; by default, that of the table. Files that have
+        all been moved are found in it too, and those of a NIST list anywhere below it.
+    pattern : str or compiled regular expression, optional
+        Takes labels from the end of each path, without its extension: ``"{speaker}_*"`` reads
+        ``ann_0.wav``, and ``"{speaker}/*/{session}-*"`` reads ``ann/wav/monday-1.wav``.
+    columns : sequence of str, optional
+        The columns of a list without a header, such as ``["speaker", "path"]``.
     encoding : str, default="utf-8"
 
     Returns
@@ -65,20 +82,24 @@ def read_corpus(
     Warns
     -----
     UserWarning
-        If listed files do not exist. Their rows are kept.
+        If listed files do not exist (whose rows are kept), or a speaker's folder holds no audio.
     """
-    corpus = list_recordings(source, root, encoding)
-    if missing := [path for path in corpus["path"].unique() if not os.path.exists(path)]:
-        warnings.warn(
+    corpus = list_recordings(source, root, pattern, columns, encoding)
+    paths = corpus["path"].unique() if "path" in corpus else []
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        warn_caller(
             f"{os.fspath(source)} lists {len(missing)} file(s) that do not exist: {some(missing)}. "
-            "Correct the paths, or pass the folder that they start from as root=.",
-            stacklevel=2,
+            "Correct the paths, or pass the folder that holds the files as root=."
         )
     return corpus
 
 
 def list_recordings(
-    source: str | os.PathLike, root: str | os.PathLike | None = None, encoding: str = "utf-8"
+    source: str | os.PathLike,
+    root: str | os.PathLike | None = None,
+    pattern: str | re.Pattern | None = None,
+    columns: Sequence[str] | None = None,
+    encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """`read_corpus` without the look for missing files."""
     path = Path(os.path.abspath(os.path.expanduser(source)))
@@ -88,84 +109,111 @@ def list_recordings(
         root = os.path.abspath(os.path.expanduser(root))
     if path.name == "wav.scp":
         path = path.parent
+    if (labels := speaker_list(path)) and not (path / "wav.scp").exists():
+        path = path if any(audio_files(path)) else labels
     if (path / "wav.scp").exists():
-        return read_kaldi_folder(path, root, encoding)
+        corpus = read_kaldi_folder(path, root, encoding)
+    elif path.stem in SPEAKER_LISTS and path.suffix in ("", ".txt") and path.is_file():
+        corpus = read_kaldi_labels(path, encoding)
+    else:
+        with tables.reading(path):
+            if path.is_dir():
+                corpus = _parsed(read_folder(path, pattern))
+            else:
+                corpus = _read_list(path, tables.read_text(path, encoding), root, pattern, columns)
+    if pattern is None:
+        return corpus
     with tables.reading(path):
-        if path.is_dir():
-            return read_folder(path)
-        text = tables.read_text(path, encoding)
-        if path.suffix.lower() in (".trn", ".ndx"):
-            return read_nist_corpus(path, text, root)
-        return _read_table(text, os.fspath(root or path.parent))
-
-
-def _read_table(text: str, folder: str) -> pd.DataFrame:
-    cells = tables.read_table(text, _ALIASES, lambda names: "path" in names)
-    if cells is None:
-        first_line = text.lstrip().partition("\n")[0][:200]
-        raise ValueError(
-            f"it has no column named 'path'; its first line is {first_line!r}. "
-            "Start the table with a header such as 'path,speaker,session'."
+        return corpus.assign(
+            **_parsed(pattern_labels(corpus.get("path", corpus.get("id")), pattern))
         )
-    tables.refuse(cells["path"], cells["path"] == "", "Fill it in, or remove the row.")
-    columns = {name: _parse_column(cells[name], folder) for name in cells}
-    if "end" in columns:
-        start = columns["start"].fillna(0) if "start" in columns else 0
-        tables.refuse(cells["end"], columns["end"] <= start, "It must lie after the start.")
-    return tables.finish(columns)
 
 
-def _parse_column(cells: pd.Series, folder: str) -> pd.Series:
+def _read_list(
+    path: Path,
+    text: str,
+    root: str | os.PathLike | None,
+    pattern: str | re.Pattern | None,
+    columns: Sequence[str] | None,
+) -> pd.DataFrame:
+    if columns:
+        cells = tables.named(tables.read_rows(text, len(columns)), list(columns), _ALIASES)
+    elif path.suffix.lower() in (".trn", ".ndx"):
+        return read_nist_corpus(path, text, root)
+    elif is_json(text):
+        cells = read_json(text, _JSON_ALIASES)
+    elif (cells := tables.read_table(text, _ALIASES, lambda names: "path" in names)) is None:
+        cells = tables.read_table(text, _PATHLESS_ALIASES, _names_recordings)
+    if cells is None:
+        line = next(tables.lines_of(text), (0, ""))[1]
+        file = line.strip('"')
+        is_alone = not re.search(r"[\s,;|]", file) or os.path.exists(
+            locate([file], root or path.parent, bool(root))[file]
+        )
+        if without_suffix(file) == file or not is_alone:
+            raise ValueError(
+                f"it has no column named 'path'; its first line is {line[:200]!r}. Start the table "
+                "with a header such as 'path,speaker,session', or pass its columns=."
+            )
+        paths = _paths(tables.read_rows(text, 1)[0].rename("path"), path, root).tolist()
+        shared = Path(os.path.commonpath([os.path.dirname(file) for file in paths]))
+        return _parsed(folder_labels(paths, shared, pattern)[0])
+    if "path" in cells:
+        cells = cells.assign(path=_paths(cells["path"], path, root))
+    elif "id" not in cells:
+        if "segment" not in cells:
+            raise ValueError(
+                f"it has no column named 'path' or 'id', only {some(cells.columns, 10)}."
+            )
+        return read_sre_corpus(path, cells, root)
+    return _parsed(cells, read_spans(cells, cells.get("path")))
+
+
+def _names_recordings(names: list[str]) -> bool:
+    return {"id", "speaker"} <= set(names) or (
+        "segment" in names and bool({"model", "speaker", "side"} & set(names))
+    )
+
+
+def _paths(cells: pd.Series, listing: Path, root: str | os.PathLike | None) -> pd.Series:
+    tables.refuse(cells, cells == "", "Fill it in, or remove the row.")
+    folder, first = Path(root or listing.parent), cells.iloc[0]
+    if not os.path.exists(folder / first) and os.path.exists(folder / "clips" / first):
+        folder /= "clips"  # Common Voice
+    paths = tables.map_cells(cells, locate(cells.unique(), folder, root is not None).get)
+    bare = ~cells.str.contains(r"\.\w|/")
+    if not bare.all():
+        footer = [not os.path.exists(path) for path in paths[bare]]
+        tables.refuse(cells[bare], footer, "It is not a file: remove totals and notes.")
+    return paths
+
+
+def _parsed(cells: pd.DataFrame, spans: dict[str, pd.Series] | None = None) -> pd.DataFrame:
+    spans = spans or {}
+    columns = {name: spans[name] if name in spans else _parse_column(cells[name]) for name in cells}
+    columns |= spans
+    return tables.finish({column.name: column for column in columns.values()})
+
+
+def _parse_column(cells: pd.Series) -> pd.Series:
     match cells.name:
         case "path":
-            paths = tables.map_cells(cells, lambda cell: _absolute(cell, folder))
-            bare = ~cells.str.contains(r"\.\w|/")
-            if not bare.all():
-                footer = [not os.path.exists(path) for path in paths[bare]]
-                tables.refuse(cells[bare], footer, "It is not a file: remove totals and notes.")
-            return paths
+            return cells
         case "id":
             tables.refuse(cells, cells == "", "Give every row an id, or remove the column.")
             tables.refuse(cells, cells.duplicated(), "It is a duplicate: ids must be unique.")
             return cells
         case "speaker":
-            names = tables.map_cells(cells, _label)
-            distinct = names.dropna().drop_duplicates()
-            tables.refuse(
-                distinct,
-                distinct.map(str.lower).duplicated(),
-                "An earlier line has it in another letter case. Spell one speaker in one way.",
-            )
-            return names
+            return parse_speakers(cells)
         case "session":
-            return tables.map_cells(cells, _label)
+            return tables.map_cells(cells, label)
         case "channel":
-            return tables.map_cells(cells, lambda cell: _label(cell.lower()))
+            return tables.map_cells(cells, lambda cell: label(cell.lower()))
         case "gender":
             return parse_genders(cells)
         case "side":
             return parse_sides(cells)
-        case "start" | "end":
-            times = tables.parse_numbers(cells)
-            tables.refuse(cells, (times < 0) | np.isinf(times), "Give seconds, from 0.")
-            return times
         case role if role in _ROLES:
             ticks = tables.BOOLEANS | {"x": True, "": False}
             return tables.parse_choice(cells, ticks, "Write true or false.").astype(bool)
     return tables.parse_other(cells)
-
-
-def _label(cell: str) -> str | None:
-    """One spelling for labels that look the same."""
-    return " ".join(unicodedata.normalize("NFKC", cell).split()) or None
-
-
-def _absolute(cell: str, folder: str) -> str:
-    if "\\" in cell and not os.path.exists(os.path.join(folder, cell)):
-        cell = cell.replace("\\", "/")
-    if cell.startswith("~/"):
-        return os.path.expanduser(cell)
-    # ".." leads out of the folder's real place, which differs if the folder is a link.
-    return os.path.normpath(
-        os.path.join(os.path.realpath(folder) if ".." in cell else folder, cell)
-    )

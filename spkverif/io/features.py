@@ -1,8 +1,11 @@
 """Reading features and embeddings that other toolkits computed."""
 
 import os
-from collections.abc import Iterable
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,23 +14,30 @@ from ..core.containers import Features, Vectors
 from ..core.validation import some
 from ._htk import read_htk
 from ._kaldi_archive import read_ark, read_scp
+from ._paths import path_tails
+from ._sources import as_array
+from ._tables import reading
+from .corpus import list_recordings
 
-Sources = str | os.PathLike | Iterable[str | os.PathLike]
+Sources = str | os.PathLike | Iterable[str | os.PathLike] | Mapping[Any, Any]
+Corpus: TypeAlias = pd.DataFrame | str | os.PathLike | None
+_ID_NAMES = ("id", "ids", "keys", "utts", "utt_ids", "paths")
 
 
 def read_features(
-    source: Sources, corpus: pd.DataFrame | None = None, *, root: str | os.PathLike | None = None
+    source: Sources, corpus: Corpus = None, *, root: str | os.PathLike | None = None
 ) -> Features:
-    """Read frames from Kaldi archives or HTK files.
+    """Read frames from Kaldi archives, NumPy or HTK files, or a dict.
 
     Parameters
     ----------
-    source : path or list of paths
-        Kaldi ``.scp`` or ``.ark`` (or ``.txt``) files. A file with any other name is read as HTK,
-        and its name without the extension is its id.
-    corpus : DataFrame, optional
+    source : path, list of paths, or dict of arrays by id
+        Kaldi ``.scp`` or ``.ark`` (or ``.txt``) files, or ``.npz`` files of arrays by id. A
+        ``.npy`` file, or an HTK file with any other name, is one entry, whose id is its name
+        without the extension.
+    corpus : DataFrame, or a source that `read_corpus` takes, optional
         Return the entries for its rows, in its order and with it as the table. Rows are matched
-        by ``id``, or else by the file name in ``path`` without the extension.
+        by ``id``, or else by the end of ``path``, with or without the extension.
     root : path, optional
         The folder that the relative paths of an ``.scp`` start from.
 
@@ -41,14 +51,14 @@ def read_features(
 
 
 def read_vectors(
-    source: Sources, corpus: pd.DataFrame | None = None, *, root: str | os.PathLike | None = None
+    source: Sources, corpus: Corpus = None, *, root: str | os.PathLike | None = None
 ) -> Vectors:
-    """Read i-vectors or other embeddings from Kaldi archives.
+    """Read i-vectors or other embeddings from Kaldi archives, NumPy files or a dict.
 
     Parameters
     ----------
     source, corpus, root
-        As in `read_features`.
+        As in `read_features`. A ``.npz`` or dict may also hold one matrix and one array of ids.
 
     Returns
     -------
@@ -60,30 +70,46 @@ def read_vectors(
 
 
 def _read(
-    source: Sources, corpus: pd.DataFrame | None, root: str | os.PathLike | None, ndim: int
+    source: Sources, corpus: Corpus, root: str | os.PathLike | None, ndim: int
 ) -> tuple[list[np.ndarray], pd.DataFrame]:
-    paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
-    table = None if corpus is None else _with_ids(corpus)
-    wanted = None if table is None else set(table["id"].astype(str))
-    entries: dict[str, np.ndarray] = {}
-    for path in paths:
-        found = _read_file(path, root, wanted)
-        if twice := [key for key in found if key in entries]:
-            raise ValueError(f"{path} repeats the id {some(twice)} of an earlier file.")
-        entries |= found
+    table = list_recordings(corpus) if isinstance(corpus, str | os.PathLike) else corpus
+    if table is not None and not (isinstance(table, pd.DataFrame) and {"id", "path"} & set(table)):
+        raise TypeError("corpus must be a DataFrame with an 'id' or a 'path' column.")
+    choices = None if table is None else _possible_ids(table)
+    if isinstance(source, Mapping):
+        names, entries = "the dict", _by_id(source, ndim)
+    else:
+        paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
+        names, entries = some([str(path) for path in paths]), {}
+        wanted = None if choices is None else {key for keys in choices for key in keys}
+        for path in paths:
+            found = _read_file(path, root, wanted, ndim)
+            if twice := [key for key in found if key in entries]:
+                raise ValueError(f"{path} repeats the id {some(twice)} of an earlier file.")
+            entries |= found
 
-    names = some([str(path) for path in paths])
-    if table is None:
+    if table is None or choices is None:
         table = pd.DataFrame({"id": list(entries)})
+    elif "id" not in table:
+        table = table.assign(
+            id=[next((k for k in keys if k in entries), keys[-1]) for keys in choices]
+        )
+        if twice := table["id"][table["id"].duplicated()].unique().tolist():
+            raise ValueError(
+                f"Several rows of the corpus have the file name {some(twice)}. "
+                "Add an 'id' column that says which entry each row means."
+            )
     ids = table["id"].astype(str).tolist()
     if not ids:
         raise ValueError(f"There is nothing to read: the corpus or the source [{names}] is empty.")
     if missing := [key for key in ids if key not in entries]:
         raise ValueError(f"{names} has no entry for {some(missing)} of the corpus.")
-    arrays = [entries[key] for key in ids]
+    arrays = [_unbatched(entries[key], ndim) for key in ids]
     for key, array in zip(ids, arrays, strict=True):
-        if array.ndim != ndim and not (array.ndim == 2 and len(array) == 1):
-            other = "read_vectors" if ndim == 2 else "read_features"
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"{key!r} of {names} holds {array.dtype}, not numbers.")
+        if array.ndim != ndim:
+            other = "read_vectors" if ndim == 2 else "read_features, or Vectors(matrix, corpus)"
             raise ValueError(f"{key!r} of {names} has shape {array.shape}. Use {other}.")
         if array.shape[-1] != arrays[0].shape[-1]:
             raise ValueError(
@@ -96,7 +122,7 @@ def _read(
 
 
 def _read_file(
-    path: Path, root: str | os.PathLike | None, wanted: set[str] | None
+    path: Path, root: str | os.PathLike | None, wanted: set[str] | None, ndim: int
 ) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file at {path}. Name an archive, or list HTK files.")
@@ -104,18 +130,48 @@ def _read_file(
         return read_scp(path, root, wanted)
     if path.suffix.lower() in (".ark", ".txt"):
         return read_ark(path)
-    return {path.stem: read_htk(path)}
+    if path.suffix.lower() not in (".npz", ".npy"):
+        return {path.stem: read_htk(path)}
+    with reading(path), path.open("rb") as file:
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(
+                f"it is damaged, or holds pickled objects, which are never loaded ({error!r:.80}). "
+                "Save plain arrays, and ids as np.array(ids, str)."
+            ) from None
+        return _by_id(arrays, ndim)
 
 
-def _with_ids(corpus: pd.DataFrame) -> pd.DataFrame:
-    if not isinstance(corpus, pd.DataFrame) or not {"id", "path"} & set(corpus):
-        raise TypeError("corpus must be a DataFrame with an 'id' or a 'path' column.")
+def _by_id(given: Mapping[Any, Any], ndim: int) -> dict[str, np.ndarray]:
+    """Return the entries of arrays by id, or of a matrix beside the ids of its rows."""
+    pairs = [(key, as_array(values)) for key, values in given.items()]
+    stacks = [array for _, array in pairs if array.dtype.kind == "f" and array.ndim > ndim]
+    texts = {key: array for key, array in pairs if array.dtype.kind in "USO" and array.ndim == 1}
+    ids = [array for key, array in pairs if key in _ID_NAMES and array.ndim == 1] or [
+        *texts.values()
+    ]
+    if len(stacks) == len(ids) == 1:
+        if len(ids[0]) != len(stacks[0]):
+            raise ValueError(f"There are {len(ids[0])} ids for {len(stacks[0])} rows.")
+        pairs = list(zip(ids[0].astype(str), stacks[0], strict=True))
+    keys = pd.Index([str(key) for key, _ in pairs])
+    if keys.has_duplicates:
+        raise ValueError(f"The id {keys[keys.duplicated()][0]!r} comes twice. Ids must be unique.")
+    return {key: array for key, (_, array) in zip(keys, pairs, strict=True)}
+
+
+def _unbatched(array: np.ndarray, ndim: int) -> np.ndarray:
+    """Drop the leading axes of length one that networks return."""
+    while array.ndim > ndim and len(array) == 1:
+        array = array[0]
+    return array
+
+
+def _possible_ids(corpus: pd.DataFrame) -> list[list[str]]:
+    """Return what each row's entry may be called, the most telling name first."""
     if "id" in corpus:
-        return corpus
-    table = corpus.assign(id=[Path(path).stem for path in corpus["path"]])
-    if (twice := table["id"].duplicated()).any():
-        raise ValueError(
-            f"Several rows of the corpus have the file name {some(table['id'][twice].unique())}. "
-            "Add an 'id' column that says which entry each row means."
-        )
-    return table
+        return [[key] for key in corpus["id"].astype(str)]
+    tails = (path_tails(os.fspath(path)) for path in corpus["path"])
+    return [[key for tail in own for key in (tail, os.path.splitext(tail)[0])] for own in tails]

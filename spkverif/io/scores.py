@@ -2,7 +2,7 @@
 
 import csv
 import os
-import warnings
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.callers import warn_caller
+from ..core.conditions import normalize_gender
 from ..core.validation import some
 from . import _tables as tables
 from ._sides import split_side
@@ -17,7 +19,7 @@ from ._writing import replacing
 from .trials import parse_trials, read_trials
 
 _IDS = ["model", "test"]
-_FORMATS = ("csv", "tsv", "kaldi", "sre")
+_FORMATS = ("csv", "tsv", "kaldi", "sre", "sre06", "sre10")
 
 
 def read_scores(
@@ -46,7 +48,7 @@ def read_scores(
     if key is not None and not isinstance(key, pd.DataFrame):
         key = read_trials(key, encoding=encoding)
     with tables.reading(path):
-        scores = parse_trials(tables.read_text(path, encoding), columns, expect_scores=True)
+        scores = parse_trials(path, columns, encoding, expect_scores=True)
         if "score" not in scores:
             raise ValueError(f"it has no column of scores, only {list(scores)}.")
     return scores if key is None else _join(scores, key, os.fspath(path))
@@ -65,6 +67,8 @@ def _require_columns(trials: pd.DataFrame, names: list[str], what: str) -> None:
 
 
 def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
+    if "model" not in scores or "test" not in scores:
+        raise ValueError(f"{path} has no ids to join a key by, and holds its own. Pass no key.")
     _require_columns(key, _IDS, "key")
     if "target" in key and key["target"].nunique() < 2:
         raise ValueError("The key needs both target and non-target trials, but has one kind.")
@@ -83,15 +87,21 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
             f"{_pairs(key[missing])}. Its own first trial is {_pairs(scores[:1])}."
         )
     if (extra := ~np.isin(scored, wanted)).any():
-        warnings.warn(
+        warn_caller(
             f"Left out {extra.sum():,} score(s) of {path} whose trials are not in the key: "
-            f"{_pairs(scores[extra])}.",
-            stacklevel=3,
+            f"{_pairs(scores[extra])}."
         )
     return key.assign(score=score_of[wanted])
 
 
-def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = None) -> None:
+def write_scores(
+    trials: Any,
+    path: str | os.PathLike,
+    *,
+    format: str | None = None,
+    task: str | None = None,
+    threshold: float | None = None,
+) -> None:
     """Write scored trials, with all their digits, replacing `path` only when complete.
 
     Parameters
@@ -99,10 +109,15 @@ def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = N
     trials : DataFrame, or a result of `evaluate`
         With the columns ``model``, ``test`` and ``score``.
     path : str or path-like
-    format : {"csv", "tsv", "kaldi", "sre"}, optional
+    format : {"csv", "tsv", "kaldi", "sre", "sre06", "sre10"}, optional
         "csv" and "tsv" keep every column, "kaldi" writes ``model test score`` lines, and "sre"
-        the ``modelid segmentid side LLR`` table of NIST. By default, files named .csv and .tsv
+        the ``modelid segmentid side LLR`` table of NIST. "sre06" and "sre10" are the result files
+        of those years, which need the column ``gender`` too. By default, files named .csv and .tsv
         get those formats, and all others "kaldi".
+    task : str, optional
+        For "sre06" and "sre10": the training and test conditions, such as "core-core".
+    threshold : float, optional
+        For "sre06" and "sre10": the least score whose decision is "t".
     """
     table = trials if isinstance(trials, pd.DataFrame) else getattr(trials, "trials", None)
     if not isinstance(table, pd.DataFrame):
@@ -116,14 +131,20 @@ def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = N
 
     # A float32 prints with fewer digits than it takes to read the same float64 back.
     table = table.assign(score=table["score"].astype(float))
-    if format == "kaldi":
-        table = table[[*_IDS, "score"]]
+    if format not in ("sre06", "sre10") and (task, threshold) != (None, None):
+        raise ValueError("task and threshold belong to the formats 'sre06' and 'sre10'.")
+    if format in ("kaldi", "sre06", "sre10"):
         for name in (*table["model"].unique(), *table["test"].unique()):
             if str(name).split() != [str(name)] or name == "#":
                 raise ValueError(
-                    f"Kaldi's format cannot hold the id {name!r}, as it splits at white space. "
-                    "Use format='csv'."
+                    f"The format {format!r} cannot hold the id {name!r}, as it splits at white "
+                    "space. Use format='csv'."
                 )
+        table = (
+            table[[*_IDS, "score"]]
+            if format == "kaldi"
+            else _sre_results(table, format, task, threshold)
+        )
         options = {"sep": " ", "header": False, "quoting": csv.QUOTE_NONE}
     else:
         table = _as_text(_sre_output(table) if format == "sre" else table)
@@ -139,16 +160,47 @@ def write_scores(trials: Any, path: str | os.PathLike, *, format: str | None = N
 
 
 def _sre_output(trials: pd.DataFrame) -> pd.DataFrame:
+    """The columns of NIST's trial list, as `read_trials` found them, and then the scores."""
     tests = trials["test"].astype(str)
+    name = "segment" if "segment" in trials and "segmentid" not in trials else "segmentid"
+    segments = tables.map_cells(tests, lambda test: split_side(test)[0])
     output = pd.DataFrame(
         {
             "modelid": trials["model"],
-            "segmentid": tables.map_cells(tests, lambda test: split_side(test)[0]),
+            name: trials[name].fillna(segments) if name in trials else segments,
             "side": tables.map_cells(tests, lambda test: (split_side(test)[1] or "").lower()),
             "LLR": trials["score"],
         }
     )
     return output if (output["side"] != "").any() else output.drop(columns="side")
+
+
+def _sre_results(
+    trials: pd.DataFrame, format: str, task: str | None, threshold: float | None
+) -> pd.DataFrame:
+    conditions = re.fullmatch(r"(\w+)-(\w+)", task or "")
+    if not conditions or threshold is None or np.isnan(threshold):
+        raise ValueError(
+            f"The format {format!r} records the task and a decision for each trial. Pass them as "
+            "in task='core-core', threshold=SRE2010.threshold."
+        )
+    _require_columns(trials, ["gender"], "trials")
+    genders = tables.map_cells(trials["gender"], normalize_gender)
+    if len(wrong := trials["gender"][~genders.isin(["m", "f"])]):
+        raise ValueError(f"NIST's genders are m and f, not {some(wrong.unique())}.")
+    output = _sre_output(trials[[*_IDS, "score"]])
+    fields = [
+        conditions[1],
+        *["n"] * (format == "sre06"),  # no adaptation to the tests
+        conditions[2],
+        genders,
+        output["modelid"],
+        output["segmentid"],
+        output["side"].replace("", "a") if "side" in output else "a",
+        np.where(trials["score"] >= threshold, "t", "f"),
+        trials["score"],
+    ]
+    return pd.DataFrame(dict(enumerate(fields)))
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

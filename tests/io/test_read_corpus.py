@@ -1,4 +1,6 @@
 import csv
+import re
+import shlex
 
 import pandas as pd
 import pytest
@@ -81,6 +83,8 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("path,start\na.wav,1:30\n", "plain number"),
         ('path,start\na.wav,"1,234"\n', "thousands"),
         ("path,start,end\na.wav,3,2\n", "after the start"),
+        ("path,start,stop\na.wav,0,4000\n", "seconds or.*samples"),
+        ('path,note\na.wav,"Wait\nb.wav,here\nc.wav,now"\n', "line 2 is never closed"),
     ],
 )
 def test_ambiguous_tables(tmp_path, text, message):
@@ -139,9 +143,144 @@ def test_speaker_folders(tmp_path):
     put(tmp_path, "bob/monday/a.wav")
     assert read_corpus(tmp_path).session.fillna("").tolist() == ["", "", "", "monday"]
     assert list(read_corpus(tmp_path / "007")) == ["path"]
-    put(tmp_path, "all/bob/monday/a.wav")
-    with pytest.raises(ValueError, match="deeper than"):
-        read_corpus(tmp_path)
+
+
+def labels_of(folder, names, **options):
+    for name in names.split():
+        put(folder, name)
+    return read_corpus(folder, **options).drop(columns="path").fillna("").to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("test/ann/a.wav train/bob/a.wav", {"part": "test train", "speaker": "ann bob"}),
+        ("Train/ann/a.wav Train/bob/a.wav", {"part": "Train Train", "speaker": "ann bob"}),
+        ("enroll/a.flac test/b.flac", {"part": "enroll test"}),
+        ("dev/a.wav val/a.wav", {"speaker": "dev val"}),
+        ("ann/a.wav test/a.wav", {"speaker": "ann test"}),
+        ("test_1/a/a.wav test_2/a/a.wav", {"speaker": "test_1 test_2", "session": "a a"}),
+        ("wav/ann/a.wav wav/bob/a.3gp", {"speaker": "ann bob"}),
+        ("female/ann/a.wav male/bob/a.amr", {"gender": "f m", "speaker": "ann bob"}),
+        ("Zoe\u0301/a.wav", {"speaker": "Zo\xe9"}),
+        (
+            "dev-clean/1/7/a.flac dev-other/2/8/a.flac",
+            {"part": "dev-clean dev-other", "speaker": "1 2", "session": "7 8"},
+        ),
+        (
+            "dev/aac/id1/x/1.m4a test/aac/id2/y/1.m4a",
+            {"part": "dev test", "speaker": "id1 id2", "session": "x y"},
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_levels_above_the_speakers(tmp_path, names, expected):
+    assert labels_of(tmp_path, names) == {name: cells.split() for name, cells in expected.items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("ann/monday/mic/a.wav", {"speaker": ["ann"], "session": ["monday"]}),
+        (
+            "extra/ann/a.wav train/bob/a.wav",
+            {"part": ["extra", "train"], "speaker": ["ann", "bob"]},
+        ),
+    ],
+)
+def test_an_unclear_folder_is_read_with_the_advised_pattern(tmp_path, names, expected):
+    with pytest.raises(ValueError, match="name the levels") as caught:
+        labels_of(tmp_path, names)
+    pattern = re.search("pattern='(.*)'", str(caught.value))[1]
+    assert labels_of(tmp_path, names, pattern=pattern) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "lost", "pattern"),
+    [
+        ("ann/a.wav bob/a.xyz notes.docx", "bob", None),
+        ("train/ann/a.wav train/bob/day/take", "train/bob", None),
+        ("train/ann/a.wav test/bob/a.xyz", "test", None),
+        ("ann_0.wav bob_0.xyz read_me.txt", "bob_0.xyz", "{speaker}_*"),
+    ],
+)
+def test_no_speaker_is_lost_without_a_word(tmp_path, names, lost, pattern):
+    with pytest.warns(UserWarning, match=re.escape(f"Left out {str(tmp_path / lost)!r}, where")):
+        assert labels_of(tmp_path, names, pattern=pattern)["speaker"] == ["ann"]
+
+
+@given(st.lists(st.text("ab07.é ", min_size=1).map(lambda name: f"x{name}x"), min_size=1))
+def test_labels_in_file_names(tmp_path_factory, names):
+    folder = tmp_path_factory.mktemp("flat")
+    names = [" ".join(name.split()) for name in names]
+    for take, name in enumerate(names):
+        put(folder, f"train/{take:03}_{name}-F.wav")
+    corpus = read_corpus(folder, pattern="*_{speaker}-{gender}.wav")
+    assert corpus.speaker.tolist() == names
+    assert set(corpus.gender) == {"f"} and set(corpus.part) == {"train"}
+
+
+def test_a_pattern_must_fit_in_one_way(tmp_path):
+    for pattern, message in [
+        ("{speaker}_*", r"ann_lee_0.wav fits.*'ann'.*'ann_lee'.*Add a \*.*re.compile"),
+        ("{speaker}-*", "ann_lee_0.wav does not fit"),
+        ("*", "names no column"),
+        ("{a}_{a}", "name of its own"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            labels_of(tmp_path, "ann_lee_0.wav", pattern=pattern)
+    assert labels_of(tmp_path, "", pattern="{speaker}_*_*") == {"speaker": ["ann"]}
+    whole = re.compile(r"(?P<speaker>[^/]+)_\d+$")
+    assert labels_of(tmp_path, "", pattern=whole) == {"speaker": ["ann_lee"]}
+
+
+@pytest.mark.parametrize("line", ["my data/{}/a.wav", '"my data\\{}\\a.wav"'])
+def test_a_list_of_paths(tmp_path, line):
+    paths = [str(put(tmp_path, f"my data/{name}/a.wav")) for name in ("bob", "ann")]
+    listing = put(tmp_path, "list.txt", "\n".join(map(line.format, ("bob", "ann"))))
+    assert read_corpus(listing).to_dict("list") == {"path": paths, "speaker": ["bob", "ann"]}
+
+
+@pytest.mark.parametrize("line", ["ann a.wav", "ann,a.wav", "ann;a.wav", "ann\tan a.wav"])
+def test_a_list_without_a_header_needs_its_columns(tmp_path, line):
+    with pytest.raises(ValueError, match="columns="):
+        read_corpus(listing := put(tmp_path, "list.txt", line))
+    corpus = read_corpus(listing, columns=["speaker", "path"])
+    assert corpus.to_numpy().tolist() == [["ann", str(tmp_path / line[4:])]]
+
+
+@pytest.mark.parametrize("old", ["/old/place/", "C:\\old\\", "place/", "$data_folder/", "{root}/"])
+def test_root_finds_files_that_have_moved(tmp_path, old):
+    paths = [str(put(tmp_path, f"new/{name}/1.wav")) for name in ("ann", "bob")]
+    put(tmp_path, "new/1.wav")
+    put(tmp_path, "data/wav.scp", f"u1 {old}ann/1.wav\nu2 {old}bob/1.wav\n")
+    put(tmp_path, "list.csv", f"path\n{old}ann/1.wav\n{old}bob/1.wav\n")
+    for source in (tmp_path / "data", tmp_path / "list.csv"):
+        with pytest.warns(UserWarning, match="root="):
+            read_corpus(source)
+        assert read_corpus(source, root=tmp_path / "new").path.tolist() == paths
+
+
+def test_root_gives_no_missing_file_the_audio_of_another(tmp_path):
+    put(tmp_path, "1.wav")
+    listing = put(tmp_path, "list.csv", "path\n/old/ann/1.wav\n/old/bob/1.wav\n")
+    with pytest.warns(UserWarning, match="2 file"):
+        read_corpus(listing, root=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "id,speaker\nu1,007\nu2,NA\n"),
+        ("labels.csv", "Utterance;Label\nu1;007\nu2;NA\n"),
+        ("utt2spk", "u2 NA\nu1 007\n"),
+        ("spk2utt", "NA u2\n007 u1\n"),
+    ],
+)
+def test_labels_without_audio(tmp_path, name, text):
+    path = put(tmp_path, name, text)
+    for source in (path, path if path.suffix else tmp_path):
+        assert read_corpus(source).to_dict("list") == {"id": ["u1", "u2"], "speaker": ["007", "NA"]}
 
 
 def test_empty_folder(tmp_path):
@@ -191,6 +330,16 @@ def test_kaldi_folder_in_any_order(tmp_path_factory, files):
         ("wav.scp", "r1 other.wav", "duplicate id 'r1'"),
         ("wav.scp", "r4 touch ran |", "'r4'.*never run"),
         ("wav.scp", "r4 sph2pipe -f wav a.sph | sox - -t wav - speed 0.9 |", "never run"),
+        ("wav.scp", "r4 sox -r 16000 a.wav -t wav - |", "never run"),
+        ("wav.scp", "r4 sox -m a.wav b.wav -t wav - |", "never run"),
+        ("wav.scp", "r4 sox a.wav b.wav -t wav - |", "never run"),
+        ("wav.scp", "r4 sox a.wav -t wav - vol 0.5 |", "never run"),
+        ("wav.scp", "r4 sox a.wav -t wav - trim 1 | sox - -t wav - trim 1 |", "never run"),
+        ("wav.scp", "r4 sox a.wav -t wav -; touch ran |", "never run"),
+        ("wav.scp", "r4 ffmpeg -i a.wav -af atempo=2 -f wav - |", "never run"),
+        ("wav.scp", "r4 ffmpeg -ss 1 -i a.wav -to 2 -f wav - |", "never run"),
+        ("wav.scp", "r4 ffmpeg -i a.wav -i b.wav -f wav - |", "never run"),
+        ("utt2spk", "u9 na", "letter case"),
         ("utt2spk", "u1 007", "duplicate id 'u1'"),
         ("utt2spk", "u9 007", "'u9'"),
         ("segments", "u5 r9 0 1", "'r9'"),
@@ -203,6 +352,37 @@ def test_bad_kaldi_folders(tmp_path, monkeypatch, name, line, message):
     with pytest.raises(ValueError, match=message):
         read_corpus(kaldi_folder(tmp_path, KALDI | {name: [*KALDI[name], line]}))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("ffmpeg -v 8 -i {} -f wav -acodec pcm_s16le -|", {}),
+        ("ffmpeg -nostdin -i {} -ar 16000 -ac 1 -f wav pipe:1 2>/dev/null |", {}),
+        ("ffmpeg -ss 1.5 -i {} -t 2 -f wav - |", {"start": 1.5, "end": 3.5}),
+        (
+            "ffmpeg -i {} -ss 1 -to 2 -map_channel 0.0.1 -f wav - |",
+            {"side": "B", "start": 1, "end": 2},
+        ),
+        ("/usr/bin/sox {} -r 8000 -t wav - |", {}),
+        ("sox -t flac {} -c 1 -b 16 -t wav - remix 2 rate 16k |", {"side": "B"}),
+        ("sox {} -t wav - trim 1 2 |", {"start": 1, "end": 3}),
+        ("sox {} -t wav - trim 1 =2 |", {"start": 1, "end": 2}),
+        ("cat {} | sox -t wav - -c 1 -b 16 -t wav - rate 8000 |", {}),
+        (
+            "sph2pipe -f wav -p -c 1 {} | sox -R -t wav - -t wav - rate 16000 dither |",
+            {"side": "A"},
+        ),
+        ("sph2pipe -t 1.5:2 {} |", {"start": 1.5, "end": 2}),
+    ],
+)
+@pytest.mark.parametrize("name", ["a-1.flac", "my talks/a b.m4a"])
+def test_kaldi_commands_are_read(tmp_path, command, expected, name):
+    path = put(tmp_path, name)
+    put(tmp_path, "data/wav.scp", f"u1 {command.format(shlex.quote(name))}\n")
+    assert read_corpus(tmp_path / "data").to_dict("records") == [
+        {"id": "u1", "path": str(path), **expected}
+    ]
 
 
 def test_nist_lists(tmp_path):

@@ -44,6 +44,70 @@ def test_vectors_follow_the_corpus(tmp_path):
         read_vectors([scp, scp])
 
 
+EMBEDDINGS = {"ann/1.wav": np.array([1.0, 2]), "bob/1.wav": np.array([3.0, 4])}
+MATRIX = np.array([*EMBEDDINGS.values()])
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        EMBEDDINGS,
+        {key: vector[None, None] for key, vector in EMBEDDINGS.items()},
+        {"names": np.array([*EMBEDDINGS]), "embeddings": MATRIX},
+        {"speakers": np.array(["ann", "bob"]), "ids": np.array([*EMBEDDINGS]), "x": MATRIX},
+    ],
+)
+def test_embeddings_in_a_dict_or_npz(tmp_path, arrays):
+    np.savez(tmp_path / "x.npz", **arrays)
+    (tmp_path / "utt2spk").write_text("ann/1.wav ann\nbob/1.wav bob\n")
+    for source in (arrays, tmp_path / "x.npz"):
+        vectors = read_vectors(source, tmp_path / "utt2spk")
+        np.testing.assert_array_equal(vectors, MATRIX)
+        assert vectors.table.to_dict("list") == {"id": [*EMBEDDINGS], "speaker": ["ann", "bob"]}
+        by_path = read_vectors(source, pd.DataFrame({"path": ["/d/bob/1.wav", "/d/ann/1.wav"]}))
+        np.testing.assert_array_equal(by_path, MATRIX[::-1])
+
+
+def test_a_numpy_file_per_recording(tmp_path):
+    for key, frames in FRAMES.items():
+        np.save(tmp_path / f"{key}.npy", frames)
+    for source in (FRAMES, [tmp_path / f"{key}.npy" for key in FRAMES]):
+        features = read_features(source)
+        assert features.table.id.tolist() == list(FRAMES) and features.lengths.tolist() == [20, 35]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": MATRIX}, r"shape \(2, 2\).*Vectors\(matrix, corpus\)"),
+        ({"ids": np.array(["a"]), "x": MATRIX}, "1 ids for 2 rows"),
+        ({"ids": np.array(["a", "a"]), "x": MATRIX}, "'a' comes twice"),
+        ({"ids": np.array(["a", "b"], object), "x": MATRIX}, r"pickled.*np.array\(ids, str\)"),
+        ({"a": np.array(["x"])}, "not numbers"),
+    ],
+)
+def test_bad_numpy_files(tmp_path, arrays, message):
+    np.savez(tmp_path / "x.npz", **arrays)
+    with pytest.raises(ValueError, match=f"x.npz.*{message}"):
+        read_vectors(tmp_path / "x.npz")
+
+
+@given(st.floats(0, 0.99))
+def test_truncated_npz(tmp_path_factory, share):
+    np.savez_compressed(path := tmp_path_factory.mktemp("cut") / "x.npz", **EMBEDDINGS)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="x.npz.*damaged"):
+        read_vectors(path)
+
+
+def test_root_finds_archives_that_have_moved(tmp_path):
+    archive(tmp_path)
+    (tmp_path / "old.scp").write_text("007 /old/exp/feats.ark:4\n")
+    np.testing.assert_array_equal(
+        read_features(tmp_path / "old.scp", root=tmp_path)[0], FRAMES["007"]
+    )
+
+
 def test_text_vectors_that_start_with_a_whole_number(tmp_path):
     (tmp_path / "x.txt").write_bytes(b"a  [ 0 1.5 ]\r\nb [ 1e-05 2 ]\r\n")
     np.testing.assert_allclose(read_vectors(tmp_path / "x.txt"), [[0, 1.5], [1e-5, 2]])

@@ -40,12 +40,16 @@ LISTS = [
     (
         "modelid\tsegmentid\tside\ttargettype\tgender\n"
         "007\ttaa.sph\ta\ttarget\tmale\n12\ttbb.flac\tb\tnontarget\tfemale\n",
-        NIST | TARGET | GENDER,
+        NIST | TARGET | GENDER | {"segmentid": ["taa.sph", "tbb.flac"]},
     ),
     ("007 a/-x/1.wav target\nNA  -b\tnontarget\n", PLAIN | TARGET),
     ("# a comment\n\n1 007 a/-x/1.wav\n0 NA -b\n", PLAIN | TARGET),
     ("007 a/-x/1.wav 1\nNA -b 0\n", PLAIN | TARGET),
     ("007 a/-x/1.wav\nNA -b\n", PLAIN),
+    ("1.5 target\n-2 nontarget\n", TARGET | SCORE),
+    ("1,5 target\n-2 nontarget\n", TARGET | SCORE),
+    ("1 1.5\n0 -2\n", TARGET | SCORE),
+    ("score,label\n1.5,1\n-2,0\n", TARGET | SCORE),
     ("007, a/-x/1.wav, target\nNA, -b, nontarget\n", PLAIN | TARGET),
     ("007 a/-x/1.wav 1.5\nNA -b -2\n", PLAIN | SCORE),
     ("1.5 007 a/-x/1.wav\n-2 NA -b\n", PLAIN | SCORE),
@@ -76,7 +80,8 @@ def test_layouts(put, text, expected, windows):
 def test_key_of_2006(put):
     line = "taa 1conv4w - - 9001 m {} ENG - {} - - - - - {}\n"
     rows = [("a", "007", "target"), ("a", "8", "bad"), ("b", "12", "nontarget")]
-    with pytest.warns(UserWarning, match="1 trial"):
+    rows.append(("x", "12", "target"))
+    with pytest.warns(match="1 trial.*'bad'"), pytest.warns(match="1 trial.*summed"):
         trials = read_trials(put("".join(line.format(*row) for row in rows)))
     assert trials.iloc[:, :3].to_numpy().tolist() == [
         ["007", "taa:a", True],
@@ -96,6 +101,7 @@ def test_key_of_2006(put):
         ("model,test\na,\n", "line 2 has no test"),
         ("speaker,path\nann,a.wav\n", "must name the columns"),
         ("1 5 0\n0 7 1\n", "ambiguous"),
+        ("d/u1 1 1 1\nd/u1 2 2 1\n", "ambiguous"),
         ("My trials\na b\nc d target\n", "line 3 has more"),
     ],
 )
@@ -117,6 +123,8 @@ def test_columns_settle_an_ambiguous_list(put):
         ("a.tsv", "modelid\tsegmentid\n007\ta.sph\n12\tc.sph\n007\tb.sph\n", ["a", "b", "c"]),
         ("a.csv", "Model;Path\n007;x/a.wav\n007;b.wav\n12;c.wav\n", ["x/a.wav", "b.wav", "c.wav"]),
         ("spk2utt", "007 m b\n12 c\n", ["m", "b", "c"]),
+        ("utt2spk", "m 007\nc 12\nb 007\n", ["m", "b", "c"]),
+        ("for_models.lst", "d/a 007 1\nd/b 007 1\nd/c 12 2\n", ["d/a", "d/b", "d/c"]),
     ],
 )
 def test_enrollment(put, name, text, ids):
@@ -128,6 +136,38 @@ def test_bad_enrollment(put):
         read_enrollment(put("ann a b a\n"))
     with pytest.raises(ValueError, match="line 2"):
         read_enrollment(put("ann a\nbob\n"))
+    reversed_list = put("d/a.wav ann\nd/b.wav ann\n")
+    with pytest.raises(ValueError, match="line 1.*columns="):
+        read_enrollment(reversed_list)
+    assert read_enrollment(reversed_list, columns=["path", "model"]) == {
+        "ann": ["d/a.wav", "d/b.wav"]
+    }
+
+
+@pytest.mark.parametrize("layout", ["model,id\n{},a\n{},b\n", "\n{} a\n{} b\n"])
+def test_one_person_is_one_model(put, layout):
+    assert read_enrollment(put(layout.format("Zo\xe9", "Zoe\u0301"))) == {"Zo\xe9": ["a", "b"]}
+    with pytest.raises(ValueError, match="line 3 has model 'ANN'.*letter case"):
+        read_enrollment(put(layout.format("ann", "ANN")))
+
+
+def test_bob_list(put):
+    text = "d/ann/u1 1 1 1\nd/ann/u1 2 2 1\n"
+    trials = read_trials(put(text, "for_scores.lst"))
+    assert trials.iloc[:, :3].to_numpy().tolist() == [
+        ["1", "d/ann/u1", True],
+        ["2", "d/ann/u1", False],
+    ]
+    pd.testing.assert_frame_equal(
+        read_trials(put(text), columns=["test", "model", "claimed_speaker", "true_speaker"]), trials
+    )
+
+
+def test_scores_without_ids_take_no_key(put):
+    path = put("1.5 target\n-2 nontarget\n")
+    with pytest.raises(ValueError, match="Pass no key"):
+        read_scores(path, KEY)
+    assert read_scores(path).to_dict("list") == TARGET | SCORE
 
 
 KEY = pd.DataFrame({"model": list("aaabbb"), "test": list("xyzxyz"), "target": [True, False] * 3})
@@ -179,6 +219,40 @@ def test_sre_output(tmp_path):
     lines = (tmp_path / "out.tsv").read_text().splitlines()
     assert lines[:2] == ["modelid\tsegmentid\tside\tLLR", "007\ttaa\ta\t1.5"]
     assert read_scores(tmp_path / "out.tsv").to_dict("list") == NIST | SCORE
+
+
+@given(
+    st.sampled_from(["segmentid\tside", "segment\tside", "segmentid"]),
+    st.lists(st.sampled_from(["a_sre18.sph", "b_sre18.flac", "c_sre16", "d.e.mp4"]), min_size=1),
+)
+def test_a_submission_repeats_its_list(tmp_path_factory, header, segments):
+    folder = tmp_path_factory.mktemp("sre")
+    side = "\ta" * header.endswith("side")
+    lines = [f"modelid\t{header}", *(f"{n:03}_sre\t{s}{side}" for n, s in enumerate(segments))]
+    (folder / "trials.tsv").write_text("\n".join(lines) + "\n")
+    trials = read_trials(folder / "trials.tsv").assign(score=0.5)
+    write_scores(trials, folder / "kept.csv")
+    for scored in (trials, read_scores(folder / "kept.csv")):
+        write_scores(scored, folder / "out.tsv", format="sre")
+        expected = [f"{lines[0]}\tLLR", *(f"{line}\t0.5" for line in lines[1:])]
+        assert (folder / "out.tsv").read_text().splitlines() == expected
+
+
+@pytest.mark.parametrize(
+    ("format", "task", "start"),
+    [("sre06", "1conv4w-10sec4w", "1conv4w n 10sec4w"), ("sre10", "8conv-core", "8conv core")],
+)
+def test_result_files_of_2006_and_2010(tmp_path, format, task, start):
+    trials, path = pd.DataFrame(NIST | SCORE | {"gender": ["Male", "f"]}), tmp_path / "results"
+    write_scores(trials, path, format=format, task=task, threshold=1.5)
+    assert path.read_text() == f"{start} m 007 taa a t 1.5\n{start} f 12 tbb b f -2.0\n"
+    assert read_scores(path)[list(trials)].to_dict("list") == NIST | SCORE | GENDER
+    with pytest.raises(ValueError, match="task='core-core', threshold="):
+        write_scores(trials, path, format=format, task=task)
+    with pytest.raises(ValueError, match="m and f, not 'x'"):
+        write_scores(trials.assign(gender="x"), path, format=format, task=task, threshold=0)
+    with pytest.raises(ValueError, match="belong to"):
+        write_scores(trials, path, threshold=0)
 
 
 def test_a_refused_write_keeps_the_old_file(put):

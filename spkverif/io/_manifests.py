@@ -1,0 +1,107 @@
+"""What the manifests of other toolkits add to a table: JSON, and their own units of time."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import _tables as tables
+from .audio import rate_of
+
+_TIME = re.compile(r"(start|begin|end|stop)(?:time)?(?:(ms|sample)s?|s|secs?|seconds)?")
+_SPACE = re.compile(r"\s*")
+
+
+def is_json(text: str) -> bool:
+    """Whether the text starts as a JSON object, or a list of them."""
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', text))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        keys = pd.Index([key for key, _ in pairs])
+        raise ValueError(f"it has the key {keys[keys.duplicated()][0]!r} twice. Remove one.")
+    return fields
+
+
+def read_json(text: str, aliases: Mapping[str, Collection[str]]) -> pd.DataFrame:
+    """Read NeMo's line per recording, SpeechBrain's object of them by id, or a list, as cells."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=str, parse_int=str)
+    records: list[Any] = []
+    position = len(text) - len(text.lstrip())
+    while position < len(text):
+        value, position = decoder.raw_decode(text, position)
+        position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+        if isinstance(value, dict) and all(isinstance(own, dict) for own in value.values()):
+            value = [own | {"id": key} for key, own in value.items()]
+        records += value if isinstance(value, list) else [value]
+    rows = []
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise ValueError(f'entry {number} is not an object such as {{"path": "a.wav"}}.')
+        if isinstance(part := record.get("wav"), dict):
+            times = {f"{name}_sample": part.get(name) for name in ("start", "stop")}
+            record |= {"wav": part.get("file"), **times}
+        rows.append(
+            {key: "" if cell is None else str(cell).strip() for key, cell in record.items()}
+        )
+    cells = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="entry"), dtype=object)
+    return tables.named(cells.where(cells.notna(), ""), list(cells), aliases)
+
+
+def read_spans(cells: pd.DataFrame, paths: pd.Series | None) -> dict[str, pd.Series]:
+    """Return ``start`` and ``end`` in seconds, as far as given, by the names of their columns."""
+    columns: dict[str, tuple[str, str | None]] = {}
+    for name in sorted(cells, key=lambda name: name not in ("start", "end")):
+        if match := _TIME.fullmatch(re.sub(r"[\W_]+", "", name)):
+            columns.setdefault("end" if match[1] in ("end", "stop") else "start", (name, match[2]))
+    if "offset" in cells and "duration" in cells and not columns:
+        columns["start"] = ("offset", None)
+    times = {role: _time(cells[name]) for role, (name, _) in columns.items()}
+
+    if columns.get("end") == ("stop", None) and not (pd.concat(times) % 1 > 0).any():
+        header = set(cells.attrs["header"])
+        if not ({"id", "wav"} <= header and header & {"duration", "length"}):
+            raise ValueError(
+                "its column 'stop' may count seconds or, as SpeechBrain's does, samples. Name the "
+                "columns 'start' and 'end', or 'start_sample' and 'stop_sample'."
+            )
+        columns = {role: (name, unit or "sample") for role, (name, unit) in columns.items()}
+    units = {unit for _, unit in columns.values()}
+    per_second: dict[str | None, Any] = {None: 1, "ms": 1000}
+    if "sample" in units:
+        if paths is None:
+            return {}
+        per_second["sample"] = tables.map_cells(paths, _rate).astype(float)
+    times = {role: times[role] / per_second[unit] for role, (_, unit) in columns.items()}
+
+    start = times["start"].fillna(0) if "start" in times else 0
+    if "end" in times:
+        if "sample" in units:  # SpeechBrain's way to say "to the end"
+            times["end"] = times["end"].mask(times["end"] == start)
+        tables.refuse(
+            cells[columns["end"][0]], times["end"] <= start, "It must lie after the start."
+        )
+    elif units == {None} and "duration" in cells:
+        columns["end"] = ("end", None)
+        times["end"] = start + _time(cells["duration"]).replace(0, np.nan)
+    return {columns[role][0]: seconds.rename(role) for role, seconds in times.items()}
+
+
+def _time(cells: pd.Series) -> pd.Series:
+    times = tables.parse_numbers(cells)
+    tables.refuse(cells, (times < 0) | np.isinf(times), "Give a time from 0 on.")
+    return times
+
+
+def _rate(path: str) -> int:
+    try:
+        return rate_of(path, path)
+    except FileNotFoundError:
+        raise ValueError(
+            f"its times count samples, but {path} does not exist to tell their rate. Correct the "
+            "paths, or pass the folder that holds the files as root=."
+        ) from None

@@ -1,0 +1,91 @@
+"""Reading enrolment lists."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from . import _tables as tables
+from ._labels import nist_id, parse_recording_ids, parse_speakers
+from ._nist import nist_entries
+from .audio import without_suffix
+from .trials import MODEL_NAMES
+
+_ALIASES = {
+    "model": (*MODEL_NAMES, "speaker", "speakerid"),
+    "recording": ("id", "recordingid", "utterance", "path", "file"),
+    "segment": ("segmentid",),
+    "side": (),
+}
+# Kaldi's and Bob's lists put the recording first, which only their names tell.
+_COLUMNS_BY_NAME = {
+    "utt2spk": ("id", "model"),
+    **dict.fromkeys(("for_models", "for_tnorm"), ("id", "model", "person")),
+}
+
+
+def read_enrollment(
+    path: str | os.PathLike, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
+) -> dict[str, list[str]]:
+    """Read the recordings of each model from a table, or a list of NIST, Kaldi or Bob.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A table, such as an SRE enrollment .tsv, has one row per recording, with the columns
+        ``model`` (or ``modelid``) and ``segment`` (or ``segmentid``, ``id``, ``path``).
+    columns : sequence of str, optional
+        The columns of a list without a header, such as ``["path", "model"]``.
+    encoding : str, default="utf-8"
+
+    Returns
+    -------
+    enrollment : dict of str to list of str
+        The recording ids of each model, as `evaluate` takes them.
+    """
+    with tables.reading(path):
+        cells = _read_cells(Path(path), tables.read_text(path, encoding), columns)
+        tables.refuse(cells["model"], cells["model"] == "", "Fill it in, or remove the row.")
+        ids = parse_recording_ids(cells, "recording" if "recording" in cells else "segment")
+        pairs = list(zip(parse_speakers(cells["model"]), ids, strict=True))
+        if (twice := pd.DataFrame(pairs).duplicated()).any():
+            model, recording = pairs[twice.idxmax()]
+            raise ValueError(f"it lists {recording!r} twice for the model {model!r}. Remove one.")
+    enrollment: dict[str, list[str]] = {}
+    for model, recording in pairs:
+        enrollment.setdefault(model, []).append(recording)
+    return enrollment
+
+
+def _is_header(names: list[str]) -> bool:
+    return "model" in names and ("recording" in names or "segment" in names)
+
+
+def _read_cells(path: Path, text: str, columns: Sequence[str] | None) -> pd.DataFrame:
+    if not columns and (cells := tables.read_table(text, _ALIASES, _is_header)) is not None:
+        return cells
+    if columns := columns or _COLUMNS_BY_NAME.get(path.stem):
+        cells = tables.named(tables.read_rows(text, len(columns)), list(columns), _ALIASES)
+        if not _is_header(list(cells)):
+            raise ValueError(f"columns must name 'model' and 'id', but is {list(columns)}.")
+        return cells
+    if path.suffix.lower() == ".trn" or re.search(r"(?i)\.sph:[ab]\b", text[:1000]):
+        rows = [(number, model, nist_id(entry)) for number, model, _, entry in nist_entries(text)]
+    else:
+        rows = []
+        for number, line in tables.lines_of(text):
+            model, *recordings = line.split()
+            is_file = "/" in model or without_suffix(model) != model
+            if is_file or not recordings or path.suffix.lower() in (".csv", ".tsv"):
+                raise ValueError(
+                    f"line {number}, {line[:200]!r}, is neither a header such as 'model,id' nor, "
+                    "as in spk2utt, a model followed by its recordings. Add a header, or pass "
+                    "columns=."
+                )
+            rows += [(number, model, recording) for recording in recordings]
+    if not rows:
+        raise ValueError("the list is empty.")
+    numbers = [row[0] for row in rows]
+    return pd.DataFrame([row[1:] for row in rows], numbers, ["model", "recording"], object)
