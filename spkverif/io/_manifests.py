@@ -12,6 +12,7 @@ from . import _tables as tables
 from .audio import rate_of
 
 _TIME = re.compile(r"(start|begin|end|stop)(?:time)?(?:(ms|sample)s?|s|secs?|seconds)?")
+_THOUSANDS = r"[1-9]\d{0,2}[.,]\d{3}"
 _SPACE = re.compile(r"\s*")
 
 
@@ -62,14 +63,19 @@ def read_spans(cells: pd.DataFrame, paths: pd.Series | None) -> dict[str, pd.Ser
         columns["start"] = ("offset", None)
     times = {role: _time(cells[name]) for role, (name, _) in columns.items()}
 
-    if columns.get("end") == ("stop", None) and not (pd.concat(times) % 1 > 0).any():
+    if columns.get("end") == ("stop", None):
         header = set(cells.attrs["header"])
-        if not ({"id", "wav"} <= header and header & {"duration", "length"}):
+        is_speechbrain = {"id", "wav"} <= header and header & {"duration", "length"}
+        are_whole = not (pd.concat(times) % 1 > 0).any()
+        if is_speechbrain and (are_whole or cells["stop"].str.fullmatch(_THOUSANDS).any()):
+            columns = {role: (name, unit or "sample") for role, (name, unit) in columns.items()}
+        elif are_whole:
             raise ValueError(
                 "its column 'stop' may count seconds or, as SpeechBrain's does, samples. Name the "
                 "columns 'start' and 'end', or 'start_sample' and 'stop_sample'."
             )
-        columns = {role: (name, unit or "sample") for role, (name, unit) in columns.items()}
+    for column in (cells[name] for name, unit in columns.values() if unit):
+        tables.refuse(column, column.str.fullmatch(_THOUSANDS), "Write no thousands separator.")
     units = {unit for _, unit in columns.values()}
     per_second: dict[str | None, Any] = {None: 1, "ms": 1000}
     if "sample" in units:

@@ -166,6 +166,8 @@ def _read_list(
                 f"it has no column named 'path' or 'id', only {some(cells.columns, 10)}."
             )
         return read_sre_corpus(path, cells, root)
+    elif "speaker" in cells:
+        tables.refuse(cells["speaker"], cells["speaker"] == "", "Fill it in, or remove the row.")
     return _parsed(cells, read_spans(cells, cells.get("path")))
 
 

@@ -13,7 +13,7 @@ from . import _tables as tables
 from ._labels import TARGETS, VERDICTS, nist_id, parse_genders, parse_recording_ids
 
 MODEL_NAMES = ("modelid", "enroll", "enrol", "enrollment", "enrolment", "enrollid", "enrolid")
-_SIDES, _GENDERS, _BITS = ("a", "b"), ("m", "f"), ("0", "1")
+_SIDES, _GENDERS, _BITS = ("a", "b"), ("m", "f"), ("0", "1", "0.0", "1.0")
 # A "segment" is a NIST name, which loses its folder and extension. A "test" stays as written.
 _ALIASES = {
     "model": MODEL_NAMES,
@@ -102,7 +102,7 @@ def _test_column(names: list[str]) -> str | None:
 
 
 def _is_trial_header(names: list[str]) -> bool:
-    return bool(_test_column(names)) or {"score", "target"} <= set(names)
+    return bool(_test_column(names)) or set(names) - {""} == {"score", "target"}
 
 
 def _parse_condition(cells: pd.Series) -> pd.Series:

@@ -84,6 +84,8 @@ def test_any_json_manifest_reads_back(read, notes, as_lines):
         (json_lines({"audio": "a.wav", "offset": -1, "duration": 1}), "entry 1 has offset '-1'"),
         (json_lines({"label": "ann"}), "no column named 'path'"),
         ('{"u1": {"wav": "a.wav"}, "u1": {"wav": "b.wav"}}', "'u1' twice"),
+        ("ID;duration;wav;start;stop\nu1;1;a.wav;0;4.500\n", "stop '4.500'.*thousands"),
+        ("id,speaker\nu1,ann\nTotal,\n", "line 3 has no speaker"),
         ("ID,duration,wav,start,stop\nu1,1,gone.wav,0,80\n", "samples.*gone.wav.*root="),
     ],
 )

@@ -45,6 +45,7 @@ LISTS = [
     ("007 a/-x/1.wav target\nNA  -b\tnontarget\n", PLAIN | TARGET),
     ("# a comment\n\n1 007 a/-x/1.wav\n0 NA -b\n", PLAIN | TARGET),
     ("007 a/-x/1.wav 1\nNA -b 0\n", PLAIN | TARGET),
+    ("1.0 007 a/-x/1.wav\n0.0 NA -b\n", PLAIN | TARGET),
     ("007 a/-x/1.wav\nNA -b\n", PLAIN),
     ("1.5 target\n-2 nontarget\n", TARGET | SCORE),
     ("1,5 target\n-2 nontarget\n", TARGET | SCORE),
@@ -94,6 +95,7 @@ def test_key_of_2006(put):
     [
         ("\n", "empty"),
         ("model,test\n", "empty"),
+        ("test,target,score\nu1,1,1.5\n", "must name the columns"),
         ("a b target\na c\n", "line 2 has fewer"),
         ("a b target\na c target x y\n", "line 2 has more"),
         ("a b target\na c traget\n", "line 2 has target 'traget'"),
