@@ -74,10 +74,12 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
         raise ValueError("The key needs both target and non-target trials, but has one kind.")
     both = pd.concat([scores[_IDS], key[_IDS].astype(str)])
     (models, _), (tests, names) = (pd.factorize(both[column]) for column in _IDS)
-    trial, distinct = pd.factorize(models * len(names) + tests)
+    trial = models * len(names) + tests
+    if trial.max() > 4 * len(trial):  # Too sparse a grid to give each cell a place.
+        trial = np.unique(trial, return_inverse=True)[1]
     scored, wanted = trial[: len(scores)], trial[len(scores) :]
 
-    score_of = np.full(len(distinct), np.nan)
+    score_of = np.full(trial.max() + 1, np.nan)
     score_of[scored] = scores["score"]
     if (differs := score_of[scored] != scores["score"]).any():
         raise ValueError(f"{path} gives two different scores for {_pairs(scores[differs])}.")
