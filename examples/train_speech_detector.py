@@ -134,7 +134,7 @@ class Scenes:
         return inputs, labels
 
 
-def train(inputs, labels, n_epochs, start=None):
+def train(inputs, labels, n_epochs):
     """Give the weights of the network that `_speech_network.log_odds` runs."""
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits, linear
@@ -144,7 +144,6 @@ def train(inputs, labels, n_epochs, start=None):
     shapes = [(N_CHANNELS, N_CUES), *[(N_CHANNELS, 3 * N_CHANNELS)] * len(DILATIONS)]
     # The last column of a layer is its bias.
     layers = [torch.randn(m, n + 1) * (0.5 / n) ** 0.5 for m, n in [*shapes, (1, N_CHANNELS)]]
-    layers = layers if start is None else [torch.tensor(layer).float() for layer in start]
     layers = [layer.requires_grad_() for layer in layers]
 
     def log_odds(x):

@@ -1,9 +1,13 @@
 import pickle
+import re
 import warnings
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.signal
+import soundfile
 import soxr
 from sklearn.pipeline import make_pipeline
 
@@ -199,3 +203,26 @@ def test_augmented_names_only_the_source_without_speech(corpus):
     with pytest.raises(NoSpeechError) as caught:
         sv.Augmented(model).fit(X, list("aabb"))
     assert caught.value.rows == [3]
+
+
+def test_the_scripts_make_scenes_and_measure(corpus, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    training, measuring = (
+        import_module(f"{verb}_speech_detector") for verb in ("train", "measure")
+    )
+    voices = [[training.labelled(training.read(path)) for path in corpus.path[:3]]]
+    room = hiss(800) * np.geomspace(0.1, 1e-4, 800)
+    cues, labels = training.Scenes(voices, [1], [SOUNDS["knocks"]], [room], 0).table(40)
+    # The shipped weights agree with the labels only if the script's cues are the detector's.
+    heard = np.array([_speech_memo.log_odds(scene.astype("f4")) > 0 for scene in cues])
+    assert heard[labels == 1].mean() > 0.9 and heard[labels == 0].mean() < 0.1
+
+    monkeypatch.chdir(tmp_path)
+    corpus[:2].to_csv("speech.csv")
+    soundfile.write("room.wav", room, RATE)
+    soundfile.write("hum.wav", 0.1 * SOUNDS["hum"], RATE)
+    monkeypatch.setattr(
+        "sys.argv", ["_", "--speech", "speech.csv", "--sounds", "hum.wav", "--room", "room.wav"]
+    )
+    measuring.main()
+    assert re.search(r"Speech +100.0 +2\n.*Steady noise +0.0 +50", capsys.readouterr().out, re.S)
