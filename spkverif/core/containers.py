@@ -273,8 +273,9 @@ class Vectors(NDArrayOperatorsMixin):
 class VectorFrame(pd.DataFrame):
     """`Vectors` as a DataFrame, as `set_output` asks for. pandas' operations give plain ones."""
 
-    _metadata = ["table"]
+    _metadata = ["table", "origin"]
     table: pd.DataFrame
+    origin: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, values: pd.DataFrame, table: pd.DataFrame) -> Self:

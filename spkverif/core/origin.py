@@ -1,8 +1,8 @@
 """Noticing a pipeline whose steps come from different fits.
 
 A pipeline fits its steps in place, so a failure leaves new early steps before old late ones.
-Each step therefore adds its ``fingerprint_`` to the ``origin`` of its output, and a scorer
-compares that with the origin of what it was fitted on.
+Each step therefore adds its ``fingerprint_`` to the ``origin`` of its output, and each
+later step compares that with ``origin_``, the origin of what it was fitted on.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,12 +12,12 @@ from typing import Any, TypeVar, cast
 
 import joblib
 
-from .containers import Features, Statistics, Vectors
+from .containers import Features, Statistics, VectorFrame, Vectors
 from .validation import form_of
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 Output = TypeVar("Output")
-_CONTAINERS = (Features, Statistics, Vectors)
+_CONTAINERS = (Features, Statistics, Vectors, VectorFrame)
 
 
 def origin_of(X: Any) -> tuple[str, ...]:
@@ -26,7 +26,8 @@ def origin_of(X: Any) -> tuple[str, ...]:
 
 
 def made_by(step: object, X: Any, output: Output) -> Output:
-    """Mark `output` as what `step` made of `X`."""
+    """Mark `output` as what `step` made of `X`, which must come from the usual steps."""
+    check_origin(step, X)
     if isinstance(output, _CONTAINERS):
         own = getattr(step, "fingerprint_", None)  # a step that learns nothing has none
         output.origin = (*origin_of(X), own) if own else origin_of(X)
@@ -59,6 +60,7 @@ def learns(state: Callable[[Any], Any]) -> Callable[[Fit], Fit]:
         def whole_fit(step: Any, X: Any, *args: Any, **options: Any) -> Any:
             with all_or_nothing(step, X):
                 fit(step, X, *args, **options)
+                step.origin_ = origin_of(X)
                 step.fingerprint_ = f"{type(step).__name__} {joblib.hash(state(step))}"
             return step
 
@@ -67,14 +69,14 @@ def learns(state: Callable[[Any], Any]) -> Callable[[Fit], Fit]:
     return decorate
 
 
-def check_origin(scorer: Any, X: Any) -> None:
-    """Refuse input from other steps than those that `scorer` was fitted after."""
-    known = scorer.origin_
+def check_origin(step: object, X: Any) -> None:
+    """Refuse input from other steps than those that `step` was fitted after."""
+    known = getattr(step, "origin_", ())
     # Steps before the first known one made data that reached `fit` as plain arrays.
     strangers = [mark for mark in origin_of(X)[-len(known) :] if mark not in known]
     if known and strangers:
         raise ValueError(
-            f"{type(scorer).__name__} was fitted on the output of other steps: its input now comes "
+            f"{type(step).__name__} was fitted on the output of other steps: its input now comes "
             f"from a different {strangers[0].split()[0]}, as after a refit that failed or was "
             "interrupted. Fit the whole model again, or load a saved one."
         )

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from .containers import VectorFrame, table_of
+from .origin import made_by
 
 
 def _keeping_rows(transform: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,7 +17,7 @@ def _keeping_rows(transform: Callable[..., Any]) -> Callable[..., Any]:
         output, table = transform(step, X), table_of(X)
         # A plain DataFrame is its own table.
         if isinstance(output, pd.DataFrame) and table is not None and type(X) is not pd.DataFrame:
-            return VectorFrame.of(output, table)
+            return made_by(step, X, VectorFrame.of(output, table))
         return output
 
     return keeping_rows
