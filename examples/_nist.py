@@ -23,6 +23,7 @@ def make_parser(description: str | None, scores: str) -> argparse.ArgumentParser
     add("--train-audio", type=Path, help="where to look for enrolment audio (default: disc)")
     add("--test-audio", type=Path, help="where to look for test audio (default: disc)")
     add("--scores", type=Path, default=scores, help="the file to write (default: %(default)s)")
+    add("--results", type=Path, help="also write a result file in NIST's format")
     add("--components", type=int, default=512, help="Gaussians per UBM (default: %(default)s)")
     add("--cache", help="a folder to keep the features in, instead of memory")
     return parser
@@ -55,7 +56,8 @@ class Task:
         background = sv.read_corpus(options.background)
         if "speaker" not in background:
             raise ValueError(f"{options.background} needs a 'speaker' column.")
-        for path in (*corpus.path, *background.path, options.scores.parent):
+        outputs = filter(None, (options.scores, options.results))
+        for path in (*corpus.path, *background.path, *(file.parent for file in outputs)):
             if not os.path.exists(path):
                 raise FileNotFoundError(f"{path} does not exist, so nothing was trained.")
         return cls(background, corpus, enrollment, trials, key)
@@ -76,13 +78,18 @@ class Task:
                     "recordings. Add some, or remove the column from the background."
                 )
 
-    def score(self, model: Pipeline, options: argparse.Namespace) -> pd.DataFrame | None:
-        """Train, and write the scores of all trials. Returns those with a key, if there is one."""
+    def score(self, model: Pipeline, options: argparse.Namespace, **layout) -> pd.DataFrame | None:
+        """Train, and write the scores of all trials. Returns those with a key, if there is one.
+
+        `layout` holds the arguments of `write_scores` for NIST's result file.
+        """
         print(f"Training on {len(self.background):,} recordings.", flush=True)
         model.set_params(frontend__cache=options.cache)
         model.fit(self.background, self.background.speaker)
         result = sv.evaluate(model, self.corpus, trials=self.trials, enrollment=self.enrollment)
         sv.write_scores(result, options.scores)
+        if options.results:
+            sv.write_scores(result, options.results, **layout)
         print(f"Wrote {len(self.trials):,} scores to {options.scores}.")
         if self.key is None:
             print("Error rates need the key: pass --key.")

@@ -25,8 +25,10 @@ def main() -> None:
         model.set_params(frontend__vad=sv.TranscriptVAD(options.ctm))
         # The task's audio is short, so a gap in its transcripts is found before the training.
         model[0].fit_transform(task.corpus)
-    if (trials := task.score(model, options)) is not None:
-        print_figures(trials, {}, sv.SRE2006, threshold=0)  # from 0 up, the vote accepts
+    threshold = 0  # from 0 up, the vote accepts
+    trials = task.score(model, options, format="sre06", task="10sec4w-10sec4w", threshold=threshold)
+    if trials is not None:
+        print_figures(trials, {}, sv.SRE2006, threshold)
 
 
 if __name__ == "__main__":

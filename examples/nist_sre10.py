@@ -32,9 +32,11 @@ def main() -> None:
     print(f"Recordings of the task by channel: {task.corpus.channel.value_counts().to_dict()}")
 
     model = sv.recipes.hkpolyu(options.system, options.components)
-    if (trials := task.score(model, options)) is not None:
+    threshold = sv.SRE2010.threshold
+    trials = task.score(model, options, format="sre10", task="core-core", threshold=threshold)
+    if trials is not None:
         common = {f"condition {n}": trials[f"c{n}"] for n in range(1, 10) if f"c{n}" in trials}
-        print_figures(trials, common, sv.SRE2010, sv.SRE2010.threshold)
+        print_figures(trials, common, sv.SRE2010, threshold)
 
 
 if __name__ == "__main__":

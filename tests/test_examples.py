@@ -194,10 +194,18 @@ def sre06(script, speech):
     return trials
 
 
+def check_results(scores, start, threshold):
+    results = sv.read_scores("results")
+    assert Path("results").read_text().startswith(start)
+    assert results.score.tolist() == sv.read_scores(scores).score.tolist()
+    assert (results.decision == "t").tolist() == (results.score >= threshold).tolist()
+
+
 def test_sre06(script, speech, sre06):
     arguments = ["nist_sre06.py", "disc", speech / "background.csv", "--components", 16]
-    output = script(*arguments, "--key", "key.txt", "--ctm", "ctm")
+    output = script(*arguments, "--key", "key.txt", "--ctm", "ctm", "--results", "results")
     check_scores("sre06-scores.csv", sre06, output, sv.SRE2006)
+    check_results("sre06-scores.csv", "10sec4w n 10sec4w ", 0)
 
     assert "pass --key" in script(*arguments, "--scores", "energy.txt")
     by_energy, by_words = (sv.read_scores(f).score for f in ("energy.txt", "sre06-scores.csv"))
@@ -238,8 +246,17 @@ def test_sre10(script, speech):
     )
     write_lines(Path("disc/keys/core-core.trialkey.csv"), key)
 
-    output = script("nist_sre10.py", "disc", speech / "background.csv", "--components", 8)
+    output = script(
+        "nist_sre10.py",
+        "disc",
+        speech / "background.csv",
+        "--components",
+        8,
+        "--results",
+        "results",
+    )
     check_scores("sre10-scores.csv", trials, output, sv.SRE2010)
+    check_results("sre10-scores.csv", "core core ", sv.SRE2010.threshold)
     by_telephone = trials[1:].query("channel == 'tel'").target
     assert re.search(rf"condition 5 +{by_telephone.sum()} +{(~by_telephone).sum()} ", output)
 
