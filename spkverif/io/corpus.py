@@ -16,6 +16,7 @@ from ._labels import label, parse_genders, parse_sides, parse_speakers
 from ._manifests import is_json, read_json, read_spans
 from ._nist import read_nist_corpus, read_sre_corpus
 from ._paths import locate
+from ._sides import split_side
 from .audio import without_suffix
 
 _ROLES = ("ubm", "subspace", "impostor", "cohort", "calibration")
@@ -86,7 +87,7 @@ def read_corpus(
     """
     corpus = list_recordings(source, root, pattern, columns, encoding)
     paths = corpus["path"].unique() if "path" in corpus else []
-    if missing := [path for path in paths if not os.path.exists(path)]:
+    if missing := [path for path in paths if not os.path.exists(split_side(path)[0])]:
         warn_caller(
             f"{os.fspath(source)} lists {len(missing)} file(s) that do not exist: {some(missing)}. "
             "Correct the paths, or pass the folder that holds the files as root=."

@@ -193,7 +193,9 @@ def test_scores_are_joined_by_id(put):
 
 
 def test_a_list_whose_trials_share_no_recording(put):
-    key = pd.DataFrame({"model": [f"m{n}" for n in range(50)], "test": [f"t{n}" for n in range(50)]})
+    key = pd.DataFrame(
+        {"model": [f"m{n}" for n in range(50)], "test": [f"t{n}" for n in range(50)]}
+    )
     text = "".join(f"m{n} t{n} {n}.5\n" for n in reversed(range(50)))
     assert read_scores(put(text), key).score.tolist() == [n + 0.5 for n in range(50)]
 
