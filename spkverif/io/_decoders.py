@@ -119,11 +119,14 @@ def _decode_with_av(
             if not container.streams.audio:
                 raise ValueError("it is truncated or has no audio stream")
             stream = container.streams.audio[0]
-            to_float = av.AudioResampler(format="fltp")
+            if stream.codec_context is None:  # PyAV 14 would crash
+                raise ValueError("it is damaged, or its codec is unknown")
+            # Interleaved, since PyAV can crash on planes of eight channels or more.
+            to_float = av.AudioResampler(format="flt")
             for frame in container.decode(stream):
                 rate, n_channels = frame.sample_rate, frame.layout.nb_channels
                 _check_layout(rate, n_channels)
-                blocks += [part.to_ndarray().T for part in to_float.resample(frame)]
+                blocks += [f.to_ndarray().reshape(f.samples, -1) for f in to_float.resample(frame)]
                 n_frames += frame.samples
                 _check_size(n_frames * n_channels)
                 if end is not None and n_frames > end * rate:

@@ -41,9 +41,9 @@ def write(folder, format="WAV", subtype="PCM_16", samples=STEREO):
 
 def write_with_av(path, codec, samples=STEREO, rate=RATE, options=None, **settings):
     with av.open(str(path), "w", options=options) as container:
-        layout = ("mono", "stereo")[samples.shape[1] - 1]
+        layout = {1: "mono", 2: "stereo", 8: "7.1"}[samples.shape[1]]
         stream = container.add_stream(codec, rate=rate, layout=layout, options=settings)
-        frame = av.AudioFrame.from_ndarray(samples.T.astype("f4", order="C"), "fltp", layout)
+        frame = av.AudioFrame.from_ndarray(samples.astype("f4").reshape(1, -1), "flt", layout)
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
@@ -218,6 +218,12 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch, error):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(error, match=r"a.wav.*spkverif\[av\]"):
         read_audio(path)
+
+
+def test_eight_channels(tmp_path):
+    samples = np.tile(STEREO, 4) / np.arange(1, 9)
+    path = write_with_av(tmp_path / "a.mka", "pcm_s16le", samples)
+    np.testing.assert_allclose(read_audio(path)[0], samples, atol=1e-4)
 
 
 def test_amr():
