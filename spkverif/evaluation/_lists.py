@@ -91,12 +91,11 @@ def find_rows(table: pd.DataFrame, wanted: Any, role: str) -> np.ndarray:
     rows = np.array([known.get(name, -1) for name in names], np.int64)
     for code, fault in ((-1, "are not in the corpus"), (_AMBIGUOUS, "fit several corpus rows")):
         if (rows == code).any():
+            lacks_sides = any(name.endswith(":b") for name in names if name not in known)
             raise ValueError(
                 f"{np.sum(rows == code):,} of the {len(rows):,} {role} {fault}: "
                 f"{some(np.array(names)[rows == code])}. They are matched to its 'id' column, or "
-                f"to the end of its paths; it has {some(ids, 3)}."
-                + _SIDE_ADVICE
-                * any(name.endswith(":b") for name in names if name not in known)
+                f"to the end of its paths; it has {some(ids, 3)}.{_SIDE_ADVICE * lacks_sides}"
             )
     return rows
 
@@ -164,9 +163,7 @@ class TrialList:
             recordings = [
                 given.get(name, given.get(label(name) or "", [])) for name in model_ids.tolist()
             ]
-            if missing := [
-                name for name, own in zip(model_ids, recordings, strict=True) if not own
-            ]:
+            if missing := [model_ids[k] for k, own in enumerate(recordings) if not own]:
                 raise ValueError(f"enrollment has no recordings for the models {some(missing)}.")
         flat = [name for names in recordings for name in names]
         ends = np.cumsum([len(names) for names in recordings])

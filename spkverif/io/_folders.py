@@ -45,16 +45,19 @@ def read_folder(folder: Path, pattern: str | re.Pattern | None) -> pd.DataFrame:
             "it holds no audio files. Lay them out as speaker/file.wav or speaker/session/file.wav."
         )
     labels, depth = folder_labels(paths, folder, pattern)
-    # Beside the speakers who were found lie any who were not.
-    top = len(folder.parts)
-    used = {Path(path).parts[: top + n + 1] for path in paths for n in range(depth + 1)}
-    lost = [
-        entry.path
-        for parent in sorted({parts[:-1] for parts in used})
-        for entry in _entries(Path(*parent))
-        if Path(entry.path).parts not in used
-        and (not entry.is_file() or (pattern and Path(entry).suffix.lower() not in _NOTES))
-    ]
+    # Beside the speakers who were found lie any who were not. A pattern may find them anywhere.
+    below = [Path(own).relative_to(folder) for own in set(map(os.path.dirname, paths))]
+    used = {folder / level for own in below for level in (own, *own.parents)}
+    stems = set(map(without_suffix, paths))
+
+    def is_lost(entry: os.DirEntry) -> bool:
+        stem, suffix = os.path.splitext(entry.path)
+        if entry.is_file():
+            return pattern is not None and stem not in stems and suffix.lower() not in _NOTES
+        return Path(entry) not in used and suffix.lower() not in AUDIO_SUFFIXES
+
+    parents = (f for f in sorted(used) if pattern or len(f.parts) <= len(folder.parts) + depth)
+    lost = [entry.path for parent in parents for entry in _entries(parent) if is_lost(entry)]
     if lost:
         warn_caller(
             f"Left out {some(lost)}, where no file is named as audio. If these hold recordings, "

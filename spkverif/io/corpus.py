@@ -55,7 +55,7 @@ def read_corpus(
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
-    """Read a list of recordings, without opening them.
+    """Read a list of recordings, without decoding them.
 
     Parameters
     ----------
@@ -76,9 +76,9 @@ def read_corpus(
     Returns
     -------
     corpus : DataFrame
-        One row per recording: an absolute ``path``, and whichever of ``id``, ``speaker``,
-        ``session``, ``gender``, ``channel``, ``side``, ``start``, ``end`` and your own columns
-        the source has. Column names are in lower case, and labels are strings.
+        One row per recording: an absolute ``path``, and whichever of ``id``, ``part``,
+        ``speaker``, ``session``, ``gender``, ``channel``, ``side``, ``start``, ``end`` and your own
+        columns the source has. Column names are in lower case, and labels are strings.
 
     Warns
     -----
@@ -146,19 +146,7 @@ def _read_list(
     elif (cells := tables.read_table(text, _ALIASES, lambda names: "path" in names)) is None:
         cells = tables.read_table(text, _PATHLESS_ALIASES, _names_recordings)
     if cells is None:
-        line = next(tables.lines_of(text), (0, ""))[1]
-        file = line.strip('"')
-        is_alone = not re.search(r"[\s,;|]", file) or os.path.exists(
-            locate([file], root or path.parent, bool(root))[file]
-        )
-        if without_suffix(file) == file or not is_alone:
-            raise ValueError(
-                f"it has no column named 'path'; its first line is {line[:200]!r}. Start the table "
-                "with a header such as 'path,speaker,session', or pass its columns=."
-            )
-        paths = _paths(tables.read_rows(text, 1)[0].rename("path"), path, root).tolist()
-        shared = Path(os.path.commonpath([os.path.dirname(file) for file in paths]))
-        return _parsed(folder_labels(paths, shared, pattern)[0])
+        return _read_paths(path, text, root, pattern)
     if "path" in cells:
         cells = cells.assign(path=_paths(cells["path"], path, root))
     elif "id" not in cells:
@@ -170,6 +158,25 @@ def _read_list(
     elif "speaker" in cells:
         tables.refuse(cells["speaker"], cells["speaker"] == "", "Fill it in, or remove the row.")
     return _parsed(cells, read_spans(cells, cells.get("path")))
+
+
+def _read_paths(
+    path: Path, text: str, root: str | os.PathLike | None, pattern: str | re.Pattern | None
+) -> pd.DataFrame:
+    """Read a list that has a path, and nothing else, on each line."""
+    line = next(tables.lines_of(text), (0, ""))[1]
+    file = line.strip('"')
+    is_alone = not re.search(r"[\s,;|]", file) or os.path.exists(
+        locate([file], root or path.parent, bool(root))[file]
+    )
+    if without_suffix(file) == file or not is_alone:
+        raise ValueError(
+            f"it has no column named 'path'; its first line is {line[:200]!r}. Start the table "
+            "with a header such as 'path,speaker,session', or pass its columns=."
+        )
+    paths = _paths(tables.read_rows(text, 1)[0].rename("path"), path, root).tolist()
+    shared = Path(os.path.commonpath([os.path.dirname(file) for file in paths]))
+    return _parsed(folder_labels(paths, shared, pattern)[0])
 
 
 def _names_recordings(names: list[str]) -> bool:

@@ -201,6 +201,7 @@ def test_an_unclear_folder_is_read_with_the_advised_pattern(tmp_path, names, exp
         ("ann/a.wav bob/a.xyz notes.docx", "bob", None),
         ("train/ann/a.wav train/bob/day/take", "train/bob", None),
         ("train/ann/a.wav test/bob/a.xyz", "test", None),
+        ("dr1/ann/a.wav dr1/ann/a.phn dr1/bob/a.xyz", "dr1/bob", "{speaker}/*"),
         ("ann_0.wav bob_0.xyz read_me.txt", "bob_0.xyz", "{speaker}_*"),
     ],
 )
