@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import spkverif as sv
 
 FRAMES = {"1.5 s": 150, "3 s": 300, "whole": None}
-MAP_FACTORS = (0.03, 0.1, 0.25, 0.5, 1, 4, 16)
+MAP_FACTORS = (0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 4, 16)
 SCORERS = {"svm": sv.SupervectorSVM(), "cosine": sv.SNorm(sv.CosineScorer())}
 
 

@@ -75,10 +75,8 @@ def _pass_sums(
                 own, above = (part - n_leaves) * padded + d, parents[part] * padded + d
                 store(nodes, above, load(nodes, above) + load(nodes, own) * gains[part, i])
             for part in range(n_leaves, n_parts):
-                own, prior = (
-                    (part - n_leaves) * padded + d,
-                    load(shifts, parents[part] * padded + d),
-                )
+                own = (part - n_leaves) * padded + d
+                prior = load(shifts, parents[part] * padded + d)
                 residual = (load(nodes, own) - prior * totals[part, i]) * gains[part, i]
                 store(shifts, own, prior + residual * variances[part])
                 store(nodes, own, residual * scales[part])
