@@ -4,9 +4,6 @@ numba does not vectorise FFT butterflies or short fixed loops by itself. `Lanes`
 ``<16 x float>``, which LLVM maps to whatever SIMD unit the machine has. It takes ``+ - * /`` and
 ``<`` (giving 1 or 0), with scalars on either side. A *tile* is a flat float32 array read as rows
 of 16. Nothing here checks bounds.
-
-numba's disk cache watches only the file that defines a kernel: after changing this file, or any
-whose helpers another file's kernels call, delete the ``__pycache__`` folders.
 """
 
 import operator
