@@ -2,8 +2,8 @@
 
 from . import recipes
 from .core.containers import Features, Statistics, Vectors
-from .core.enrollment import enroll, unenroll
 from .core.mixture import Mixture
+from .core.speech import NoSpeechError
 from .datasets import fetch_librispeech, make_corpus
 from .ensemble import (
     Augmented,
@@ -69,10 +69,13 @@ from .scoring import (
     SupervectorSVM,
     TNorm,
     ZNorm,
+    adapt,
     compare,
     decision_thresholds,
+    enroll,
     identify,
     refit_thresholds,
+    unenroll,
     verify,
 )
 from .subspace import JFA, Fishervoice, IVector, NAPTransform
@@ -104,6 +107,7 @@ __all__ = [
     "MFCC",
     "Mixture",
     "NAPTransform",
+    "NoSpeechError",
     "PLDA",
     "PLP",
     "Result",
@@ -127,6 +131,7 @@ __all__ = [
     "VotingEnsemble",
     "ZNorm",
     "actual_dcf",
+    "adapt",
     "check_corpus",
     "cllr",
     "compare",

@@ -16,7 +16,9 @@ from sklearn.utils import estimator_html_repr, get_tags
 
 import spkverif as sv
 from spkverif.core.containers import take
+from spkverif.core.models import fitted_parts
 from spkverif.core.scorer import Scorer
+from spkverif.scoring.guarded import GuardedScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(too little data|lowered|converge)")
 
@@ -298,8 +300,12 @@ def test_enrolment_adds_and_removes_columns(estimator, X, y):
     new = sv.enroll(model, take(X, LAST), y[LAST])
     both = sv.enroll(new, take(X, FIRST), y[FIRST], keep=True)
     assert list(new.classes_) == sorted(set(y[LAST])) and list(both.classes_) == sorted(set(y))
-    assert_same(both.transform(X), np.hstack([known, new.transform(X)]), 1e-3)
-    assert_same(sv.unenroll(both, model.classes_).transform(X), new.transform(X), 1e-4)
+    scores = both.transform(X)
+    if not any(isinstance(part, GuardedScorer) for part in fitted_parts(model)):
+        assert_same(scores, np.hstack([known, new.transform(X)]), 1e-3)
+    assert_same(scores, sv.enroll(model, X, y).transform(X), 1e-3)
+    fewer = sv.unenroll(both, model.classes_)
+    assert_same(fewer.transform(X), scores[:, len(model.classes_) :], 1e-4)
     nobody = sv.unenroll(new, new.classes_)
     with pytest.raises(ValueError, match="Nobody is enrolled"):
         nobody.predict(X)

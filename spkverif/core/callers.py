@@ -35,12 +35,12 @@ def in_search() -> bool:
     )
 
 
-def pipelines_scoring() -> list[tuple[Pipeline, Any]]:
-    """Return each pipeline whose `score` is running, with its X, the outermost first."""
+def pipelines_running(method: str) -> list[tuple[Pipeline, Any]]:
+    """Return each pipeline whose `method` is running, with its X, the outermost first."""
     calls = [
         frame.f_locals
         for module, frame in _calls()
-        if (module, frame.f_code.co_name) == ("sklearn.pipeline", "score")
+        if (module, frame.f_code.co_name) == ("sklearn.pipeline", method)
     ]
     return [(call["self"], call["X"]) for call in reversed(calls)]
 

@@ -13,10 +13,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .callers import pipelines_running
 from .containers import VectorFrame, Vectors, table_of
 from .origin import check_origin
 from .rows import Bundle
-from .scorer import Scorer
+from .scorer import Doubles, Scorer
 
 #: Remembers what a step made of an input, so that members which start alike share the work.
 Memo = dict[tuple[int, Any], Any]
@@ -67,6 +68,15 @@ def frozen_steps(model: Any) -> list[Any]:
     inner = model.estimator if isinstance(model, FrozenEstimator) else None
     inner = getattr(model, "best_estimator_", inner)
     return [] if inner is None else frozen_steps(inner)
+
+
+def is_scoring_through(step: Any) -> bool:
+    """Whether a pipeline's `transform` is taking the rows of `step` to a scorer, table and all."""
+    for pipeline, _ in pipelines_running("transform"):
+        *steps, last = _parts(pipeline) or [None]
+        if isinstance(last, Scorer) and any(step is other for other in steps):
+            return all(type(other).__module__.startswith("spkverif.") for other in steps)
+    return False
 
 
 def scorer_of(model: Any) -> Scorer:
@@ -227,6 +237,13 @@ def fit_background(
         scorer_of(model)
     fitted = twin(clone(model).fit(X, y))
     return fitted, embed(fitted, X)
+
+
+def adapted(model: Any, X: Any, doubles: Doubles | None) -> Any:
+    """Return a model like `model` that is calibrated for the place where `X` was recorded."""
+    steps, scorer = split(model)
+    onward = doubles and (lambda rows, speed: run_steps(steps, doubles(rows, speed)))
+    return with_scorer(model, scorer._adapted(run_steps(steps, X), onward))
 
 
 def relearnt(model: Any, X: Any, y: np.ndarray) -> Any:

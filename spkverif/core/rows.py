@@ -44,20 +44,38 @@ def take_rows(bundle: Bundle, rows: np.ndarray) -> Bundle:
     return take(bundle, rows)
 
 
-def join_rows(first: Bundle, second: Bundle) -> Bundle:
-    """Put the rows of one bundle of arrays after those of another."""
+def join_rows(first: Bundle, *others: Bundle) -> Bundle:
+    """Put the rows of several bundles one after the other."""
+    bundles = [first, *others]
+    if not others:
+        return first
     if isinstance(first, dict):
-        return {name: join_rows(part, second[name]) for name, part in first.items()}
+        return {name: join_rows(*(bundle[name] for bundle in bundles)) for name in first}
     if isinstance(first, tuple):
-        return tuple(map(join_rows, first, second))
+        return tuple(map(join_rows, *bundles))
     if isinstance(first, Partition):
-        both = {
-            key: join_rows(part, second.parts[key])
-            for key, part in first.parts.items()
-            if key in second.parts
-        }
-        return Partition(np.r_[first.part_of, second.part_of], first.parts | second.parts | both)
-    return np.concatenate([first, second])
+        keys = sorted({key for bundle in bundles for key in bundle.parts})
+        parts = {k: join_rows(*(b.parts[k] for b in bundles if k in b.parts)) for k in keys}
+        return Partition(np.concatenate([bundle.part_of for bundle in bundles]), parts)
+    if isinstance(first, Statistics):
+        counts, sums = join_rows(*((bundle.counts, bundle.sums) for bundle in bundles))
+        return Statistics(counts, sums, first.ubm)
+    if isinstance(first, list):
+        return [row for bundle in bundles for row in bundle]
+    return np.concatenate(bundles)
+
+
+def sparse_rows(n_all: int, rows: np.ndarray, bundle: Bundle) -> Partition:
+    """Make `n_all` rows, of which only these (ascending) hold anything: the rows of `bundle`."""
+    part_of = np.zeros(n_all, np.int64)
+    part_of[rows] = 1
+    parts = {0: np.zeros(n_all - len(rows), bool), 1: bundle}
+    return Partition(part_of, {key: parts[key] for key in np.unique(part_of).tolist()})
+
+
+def held_rows(sparse: Partition) -> tuple[np.ndarray, Bundle | None]:
+    """The inverse of `sparse_rows`: which rows hold anything, and their bundle."""
+    return np.flatnonzero(sparse.part_of), sparse.parts.get(1)
 
 
 def detached(bundle: Bundle) -> Bundle:

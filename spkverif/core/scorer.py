@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,11 +11,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .containers import table_of
 from .metrics import Cost
 from .origin import all_or_nothing, check_origin, origin_of
 from .parallel import serial_blas, spans
 from .rows import Bundle, n_rows, take_rows
+from .silence import SCORED_AS_NOBODY, on_speech
 from .speakers import Groups, as_labels, identities
+from .speech import NoSpeechError, speech_seconds
 from .validation import some
 
 _TESTS_PER_BLOCK = 512
@@ -27,6 +31,19 @@ class Question:
     call: str  # "verify", "identify" or "compare"
     cost: Cost | None = None
     false_alarm: float | None = None  # per trial
+
+
+#: ``doubles(rows, speed)`` embeds those recordings as strangers would have sounded in their place.
+Doubles = Callable[[np.ndarray, float], Bundle]
+
+
+@dataclass(frozen=True)
+class Recentring:
+    """A scorer that is centred on a new place, and how to carry its old bundles over."""
+
+    scorer: "Scorer"
+    embedded: Callable[[Bundle], Bundle] = lambda embedded: embedded
+    speakers: Callable[[Bundle], Bundle] = lambda speakers: speakers
 
 
 class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -65,6 +82,27 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _rows_to_enroll(self, X: Any, y: np.ndarray) -> np.ndarray:
         """The rows from which `fit` enrols its speakers."""
         return np.arange(len(y))
+
+    def _enroll_guarded(
+        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+    ) -> Bundle:
+        """As `_enroll`, for speakers who will be decided on: each `alone`, or in one gallery."""
+        return self._enroll(embedded, groups)
+
+    def _settled(self, speakers: Bundle) -> Bundle:
+        """Let a whole gallery correct for what its speakers' recordings have in common."""
+        return speakers
+
+    def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
+        """Discount what these recordings of a new place share. The `weights` sum to one."""
+        return Recentring(self)
+
+    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+        """A copy that is calibrated for the place of `X`, with `doubles` in the form of `X`."""
+        raise TypeError(
+            f"adapt needs a model that learnt a threshold, but this one ends in "
+            f"{type(self).__name__}. Wrap it in Calibrated(...), or use recipes.default()."
+        )
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:
         """Make these the enrolled speakers. A wrapper hands them down to copies of its members."""
@@ -108,7 +146,10 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
             column_of_trial = (np.cumsum(needed) - 1)[models[trials]]
             chosen = take_rows(speakers, np.flatnonzero(needed))
             block = embedded(rows) if callable(embedded) else take_rows(embedded, rows)
-            scores[trials] = self._score(block, chosen)[row_of_trial, column_of_trial]
+            try:
+                scores[trials] = self._score(block, chosen)[row_of_trial, column_of_trial]
+            except NoSpeechError as error:  # from a scorer that reads its audio only now
+                raise NoSpeechError(str(error), rows[error.rows]) from None
         return scores
 
     @serial_blas()
@@ -133,7 +174,19 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @serial_blas()
     def transform(self, X: Any) -> np.ndarray:
-        """Return scores of shape (n_tests, n_speakers), one column per `classes_`."""
+        """Return scores of shape (n_tests, n_speakers), one column per `classes_`.
+
+        A recording without speech scores minus infinity, with a warning.
+        """
+        check_is_fitted(self)
+        nobody = np.full(len(self.classes_), -np.inf)
+        scores = on_speech(lambda heard, _: self._scores(heard), X, nobody, SCORED_AS_NOBODY)
+        if table_of(X) is not None:
+            scores[speech_seconds(X) == 0] = nobody
+        return scores
+
+    @serial_blas()
+    def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         embedded = self._embed(X)
         check_origin(self, X)
@@ -143,12 +196,12 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """As `transform`, but with two speakers the second's lead, of shape (n_tests,)."""
-        scores = np.asarray(self.transform(X))
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the closest enrolled speaker, of shape (n_tests,). See also `identify`."""
-        closest = np.asarray(self.transform(X)).argmax(axis=1)
+        closest = self._scores(X).argmax(axis=1)
         return self.classes_[closest]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from .callers import Refusal, in_search, pipelines_scoring
+from .callers import Refusal, in_search, pipelines_running
 from .containers import table_of, take
 from .metrics import eer
 from .models import fitted_parts, fitted_scorer_of, speakers_seen, with_table
@@ -79,7 +79,7 @@ def verification_score(scorer: Scorer, X: Any, y: Any, enrolled: np.ndarray) -> 
     searching = in_search()
     if enrolled.any() and not searching:
         return None
-    callers = (call for call in pipelines_scoring() if scorer in fitted_parts(call[0]))
+    callers = (call for call in pipelines_running("score") if scorer in fitted_parts(call[0]))
     whole, given = next(callers, (scorer, X))
     is_plain = not (_are_recordings(given) or _are_recordings(X))
     if is_plain and enrolled.mean() > 0.5 and scorer not in _TESTED:

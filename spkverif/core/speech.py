@@ -3,8 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from .containers import table_of
+
 #: The column of ``Features.table`` that holds the seconds of each recording's kept frames.
 SPEECH_SECONDS = "speech_seconds"
+
+
+def speech_seconds(*inputs: Any) -> np.ndarray:
+    """The speech in each row, (n_recordings,), by the first input that knows it; else NaN."""
+    for table in map(table_of, inputs):
+        if table is not None and SPEECH_SECONDS in table:
+            return table[SPEECH_SECONDS].to_numpy(float, na_value=np.nan)
+    return np.full(len(inputs[0]), np.nan)
 
 
 class NoSpeechError(ValueError):

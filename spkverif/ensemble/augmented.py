@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from ..core.containers import Features, Statistics, Vectors
-from ..core.models import fit_background, relearnt
+from ..core.models import adapted, fit_background, relearnt
 from ..core.rows import Bundle, take_rows
-from ..core.scorer import Question
+from ..core.scorer import Doubles, Question
 from ..core.speakers import COPY_OF, Groups, spread_over_speakers
 from ..core.validation import check_number
 from ..core.wrapper import Wrapper
@@ -105,6 +105,14 @@ class Augmented(Wrapper):
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         return {"inner": self._inner._enroll(embedded, groups)}
 
+    def _enroll_guarded(
+        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+    ) -> Bundle:
+        return {"inner": self._inner._enroll_guarded(embedded, groups, doubles, alone)}
+
+    def _settled(self, speakers: Bundle) -> Bundle:
+        return {"inner": self._inner._settled(speakers["inner"])}
+
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         return self._inner._score(embedded, speakers["inner"])
 
@@ -112,6 +120,15 @@ class Augmented(Wrapper):
         return self._inner._thresholds(speakers["inner"], question)
 
     def _relearnt(self, X: Any, y: np.ndarray) -> Self:
+        return self._around(relearnt(self.estimator_, X, y))
+
+    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+        return self._around(adapted(self.estimator_, X, doubles))
+
+    def _around(self, estimator: Any) -> Self:
+        """A copy around a revised estimator, and with its revised speakers."""
         scorer = copy.copy(self)
-        scorer.estimator_ = relearnt(self.estimator_, X, y)
+        scorer.estimator_ = estimator
+        if hasattr(self, "speakers_"):
+            scorer.speakers_ = {"inner": scorer._inner.speakers_}
         return scorer

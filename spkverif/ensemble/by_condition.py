@@ -2,7 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from ..core.conditions import (
     key_matches,
     named_columns,
 )
-from ..core.containers import take
+from ..core.containers import table_of, take
 from ..core.models import (
+    adapted,
     embed,
     fit_background,
     fitted_parts,
@@ -27,7 +29,7 @@ from ..core.models import (
     with_speakers,
 )
 from ..core.rows import Bundle, Partition, detached, n_rows, take_rows
-from ..core.scorer import Question, Scorer
+from ..core.scorer import Doubles, Question, Scorer
 from ..core.speakers import Groups, identities, original_rows, spread_over_speakers
 from ..core.validation import some
 from ..core.wrapper import Composite
@@ -55,6 +57,17 @@ def _reached_by(scores: np.ndarray, share: float) -> np.ndarray:
     edge = np.quantile(scores, 1 - _TAIL_SHARE, axis=0)
     mean_excess = np.maximum(scores - edge, 0).mean(axis=0) / _TAIL_SHARE
     return edge + mean_excess * np.log(_TAIL_SHARE / share)
+
+
+@contextmanager
+def _naming(columns: list[str], condition: Condition) -> Iterator[None]:
+    """Say in which condition a ValueError arose."""
+    try:
+        yield
+    except ValueError as error:
+        if not condition:
+            raise
+        raise ValueError(f"For {describe(columns, condition)}: {error}") from error
 
 
 class ByCondition(Composite):
@@ -127,14 +140,10 @@ class ByCondition(Composite):
         self._models, self._outsiders = [], []
         for place, rows in self._rows_by_condition(X):
             condition = self._known[place]
-            try:
+            with _naming(self.columns_, condition):
                 self._models.append(
                     fit_background(self._model_for(condition), take(X, rows), y[rows])[0]
                 )
-            except ValueError as error:
-                if not condition:
-                    raise
-                raise ValueError(f"For {describe(self.columns_, condition)}: {error}") from error
             self._outsiders.append(_outsiders(self._models[place], X, y, rows))
         return self._embed(X)
 
@@ -147,15 +156,34 @@ class ByCondition(Composite):
             embed(self._models[0], X)  # for its error
         return list(X) if isinstance(X, tuple) else X
 
-    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
-        conditions = conditions_of(self, embedded, self.columns_)
+    def _enroll_each(self, X: Any, groups: Groups, enroll: Callable[..., Bundle]) -> Bundle:
+        """Call ``enroll(model, rows, embedded rows, their groups)`` for each condition."""
+        conditions = conditions_of(self, X, self.columns_)
         places = condition_of_groups(conditions, groups, self._known, self.columns_)
         parts = {}
         for place in np.unique(places).tolist():
             rows, own = groups.subset(np.flatnonzero(places == place))
             model = self._models[place]
-            parts[place] = scorer_of(model)._enroll(embed(model, take(embedded, rows)), own)
+            parts[place] = enroll(model, rows, embed(model, take(X, rows)), own)
         return Partition(places, parts)
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        return self._enroll_each(
+            embedded, groups, lambda model, _, z, own: scorer_of(model)._enroll(z, own)
+        )
+
+    def _enroll_guarded(
+        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+    ) -> Bundle:
+        def enroll(model: Any, rows: np.ndarray, z: Bundle, own: Groups) -> Bundle:
+            onward = doubles and (lambda some, speed: embed(model, doubles(rows[some], speed)))
+            return scorer_of(model)._enroll_guarded(z, own, onward, alone)
+
+        return self._enroll_each(embedded, groups, enroll)
+
+    def _settled(self, speakers: Bundle) -> Bundle:
+        parts = {k: scorer_of(self._models[k])._settled(own) for k, own in speakers.parts.items()}
+        return Partition(speakers.part_of, parts)
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         scores = np.empty((len(embedded), n_rows(speakers)))
@@ -179,10 +207,33 @@ class ByCondition(Composite):
         return thresholds
 
     def _relearnt(self, X: Any, y: np.ndarray) -> Self:
+        return self._revised(
+            {
+                place: relearnt(self._models[place], take(X, rows), y[rows])
+                for place, rows in self._rows_by_condition(X)
+            }
+        )
+
+    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+        def adapt(place: int, rows: np.ndarray) -> Any:
+            onward = doubles and (lambda some, speed: doubles(rows[some], speed))
+            with _naming(self.columns_, self._known[place]):
+                return adapted(self._models[place], take(X, rows), onward)
+
+        table, X = table_of(X), self._embed(X)
+        if table is not None and set(self.columns_) <= set(table):
+            shares = list(self._rows_by_condition(X))
+        else:
+            shares = [(place, np.arange(len(X))) for place in range(len(self._models))]
+        return self._revised({place: adapt(place, rows) for place, rows in shares})
+
+    def _revised(self, models: dict[int, Any]) -> Self:
+        """A copy with other models for some conditions, and with their revised speakers."""
         scorer = copy.copy(self)
-        scorer._models = list(self._models)
-        for place, rows in self._rows_by_condition(X):
-            scorer._models[place] = relearnt(self._models[place], take(X, rows), y[rows])
+        scorer._models = [models.get(place, old) for place, old in enumerate(self._models)]
+        if hasattr(self, "speakers_"):
+            parts = {k: scorer_of(scorer._models[k]).speakers_ for k in self.speakers_.parts}
+            scorer.speakers_ = Partition(self.speakers_.part_of, parts)
         return scorer
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:

@@ -27,7 +27,7 @@ class LinearFusion(NamedMembers, RatioScorer):
     estimators_ : list of the members, fitted on all rows
     named_estimators_ : Bunch
     coef_ : ndarray of shape (n_members,)
-    intercept_, doubt_ : float
+    intercept_, doubt_, ceiling_ : float
         As in `Calibrated`.
     """
 

@@ -119,7 +119,7 @@ class SystemSelector(NamedMembers, RatioScorer):
     def _do_without_trials(self, problem: str) -> None:
         raise ValueError(problem)  # whatever `strict` is: there is nothing to choose by
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
         pairs, given = self._usable(X, names, pairs), self._given()
         each_alone = Groups.one_each(names)
         conditions = conditions_of(self, X, self.columns_)
@@ -137,6 +137,7 @@ class SystemSelector(NamedMembers, RatioScorer):
             )
             key = condition[0] if len(condition) == 1 else condition
             self.choices_[key] = [self.estimators[k][0] for k in members]
+        return self._combine(list(scores.T), {"condition": of_trial})
 
     def _embed(self, X: Any) -> Bundle:
         return super()._embed(X) | {"corpus": _corpus_rows(X)}
@@ -158,6 +159,11 @@ class SystemSelector(NamedMembers, RatioScorer):
     def intercept_(self) -> Any:
         """The offsets, of shape (n_conditions,)."""
         return np.array([calibration.offset for calibration in self._calibrations])
+
+    @property
+    def ceiling_(self) -> Any:
+        """The ceilings, as in `Calibrated`, of shape (n_conditions,)."""
+        return np.array([calibration.ceiling for calibration in self._calibrations])
 
     @property
     def doubt_(self) -> Any:

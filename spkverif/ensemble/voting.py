@@ -8,14 +8,16 @@ from ..core.metrics import CostLike, Roc, as_cost
 from ..core.rows import Bundle, n_rows
 from ..core.scorer import Question
 from ..core.trials import Pairs, check_both_kinds
+from ..scoring.guarded import GuardedScorer
 from ._named import NamedMembers
 
 
-class VotingEnsemble(NamedMembers):
+class VotingEnsemble(NamedMembers, GuardedScorer):
     """Let each member vote at its own threshold; the majority decides, and a tie accepts.
 
     The score is the mean lead of the majority's members over their thresholds, each in units of
-    its non-target deviation. It is at least zero exactly when the vote accepts.
+    its non-target deviation. It is at least zero exactly when the vote accepts. For speakers
+    from `enroll`, what their place adds to everyone's score is then taken off; see `adapt`.
 
     Thresholds are the least-cost ones on trials of held-out training speakers. For the SMAP
     paper's, which are set on the test trials, call `refit_thresholds`.
@@ -48,8 +50,8 @@ class VotingEnsemble(NamedMembers):
         self.cost = cost
         self.train_on = train_on
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
-        trials, scores = pairs[pairs.allowed], scores[pairs.allowed]
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
+        trials, all_scores, scores = pairs[pairs.allowed], scores, scores[pairs.allowed]
         check_both_kinds(trials.target)
         self._warn_of_weak_trials(X, names, trials)
         points = [Roc(trials.target, member).operating_point(self.cost) for member in scores.T]
@@ -58,6 +60,7 @@ class VotingEnsemble(NamedMembers):
         # Always accepting or always rejecting may cost least, but a lead has to be finite.
         bounds = scores.min(axis=0), scores.max(axis=0) + 1e-6 * self.scales_
         self.thresholds_ = np.clip([point.threshold for point in points], *bounds)
+        return self._combine(list(all_scores.T), None)
 
     def _combine(self, scores: list[np.ndarray], speakers: Bundle) -> np.ndarray:
         n_for, lead_for, lead_against = np.zeros((3, *scores[0].shape))
@@ -76,4 +79,5 @@ class VotingEnsemble(NamedMembers):
                 "VotingEnsemble only serves verify, at the cost that it was fitted with. For "
                 "other costs, false_alarm, identify or compare, use LinearFusion or Calibrated."
             )
+        self._check_can_decide(speakers, question)
         return np.zeros(n_rows(speakers))

@@ -12,7 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Features
+from ..core.models import is_scoring_through
 from ..core.origin import learns, made_by
+from ..core.silence import SCORED_AS_NOBODY, warn_of_silence
 from ..core.speech import SPEECH_SECONDS, NoSpeechError
 from ..core.store import StoredArray, cache_folder
 from ..core.validation import check_choice, check_number
@@ -94,6 +96,11 @@ class _Chain:
         if is_vouched_for:
             return np.ones(audio.count_frames(length, step), bool)
         raise NoSpeechError(f"{audio.recording.name} ({reason})")
+
+    def blank(self) -> np.ndarray:
+        """Give a frame that stands for a recording without speech."""
+        width = (self.cepstra.n_cepstra + bool(self.cepstra.energy)) * (1 + self.deltas)
+        return np.zeros((1, width), np.float32)
 
     def stored_features(self, folder: Path, settings: str, recording: Recording) -> StoredArray:
         speech = self.vad._signature(recording) if self.vad else b""
@@ -225,10 +232,18 @@ default="energy"
         if self.cache is not None:
             compute = partial(chain.stored_features, cache_folder(self.cache), chain.settings())
         results = map_recordings(partial(_or_refusal, compute), recordings)
-        _check_for_speech(results)
+        is_heard = np.array([not isinstance(result, NoSpeechError) for result in results])
+        try:
+            _check_for_speech(results)
+        except NoSpeechError as error:
+            # A pipeline cannot skip rows, so they go on as blanks, which the scorer rejects.
+            if not is_scoring_through(self):
+                raise
+            warn_of_silence(error, SCORED_AS_NOBODY)
+            results = [r if ok else chain.blank() for r, ok in zip(results, is_heard, strict=True)]
         features = Features(results, table)
         step = chain.cepstra._framing(chain.rate)[1]
-        features.table[SPEECH_SECONDS] = features.lengths * step / chain.rate
+        features.table[SPEECH_SECONDS] = is_heard * features.lengths * step / chain.rate
         return made_by(self, X, features)
 
     def _chain(self, rate: int, recordings: list[Recording]) -> _Chain:

@@ -162,8 +162,13 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def rebuild(graph: dict[str, Any], leaves: list[Any], trusted: dict[str, Any]) -> Any:
-    """The inverse of `flatten`. No constructor of a class that the graph names is called."""
+def rebuild(
+    graph: dict[str, Any], leaves: list[Any], trusted: dict[str, Any]
+) -> tuple[Any, list[Any]]:
+    """Return the model that `flatten` took apart, and all the objects in it.
+
+    No constructor of a class that the graph names is called.
+    """
     for leaf in leaves:
         if not _is_leaf(leaf) and type(leaf) not in trusted.values():
             raise TypeError(f"it holds {name_of(type(leaf))} in place of an array")
@@ -184,7 +189,7 @@ def rebuild(graph: dict[str, Any], leaves: list[Any], trusted: dict[str, Any]) -
                 built[index] = _build(kind, [visit(part) for part in parts], leaves, trusted)
         return built[index]
 
-    return visit(graph["root"])
+    return visit(graph["root"]), list(built.values())
 
 
 def _build(kind: str, parts: list[Any], leaves: list[Any], trusted: dict[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from ._graph import flatten, rebuild
+from ._migration import MIGRATIONS
 from ._trust import name_of
 from ._writing import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "spkverif.json"
 _DATA_TYPES = [np.dtype, sparse.csr_matrix, sparse.csr_array, sparse.csc_matrix, sparse.csc_array]
-# _MIGRATIONS[n] edits the graph and leaves of a version n file into those of version n + 1.
-_MIGRATIONS: dict[int, Callable[[dict[str, Any], list[Any]], None]] = {}
 
 
 def save(model: Any, path: str | os.PathLike, *, trusted: Iterable[Any] = ()) -> None:
@@ -116,6 +115,7 @@ def _restore(file: Path, manifest: dict[str, Any], extras: dict[str, Any]) -> An
 
     classes = [name for name, thing in extras.items() if isinstance(thing, type)]
     graph, leaves = manifest["graph"], skops.io.load(file, trusted=[*_DATA_TYPES, *classes])
+    model, objects = rebuild(graph, leaves, extras)
     for version in range(manifest["version"], FORMAT_VERSION):
-        _MIGRATIONS[version](graph, leaves)
-    return rebuild(graph, leaves, extras)
+        MIGRATIONS[version](objects)
+    return model

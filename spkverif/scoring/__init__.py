@@ -2,7 +2,8 @@
 
 from .calibrated import Calibrated
 from .cosine import CosineScorer
-from .decisions import compare, decision_thresholds, identify, refit_thresholds, verify
+from .decisions import adapt, compare, decision_thresholds, identify, refit_thresholds, verify
+from .enrollment import enroll, unenroll
 from .gmm import GMMScorer
 from .jfa import JFAScorer
 from .normalization import SNorm, TNorm, ZNorm
@@ -19,9 +20,12 @@ __all__ = [
     "SupervectorSVM",
     "TNorm",
     "ZNorm",
+    "adapt",
     "compare",
     "decision_thresholds",
+    "enroll",
     "identify",
     "refit_thresholds",
+    "unenroll",
     "verify",
 ]

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.metrics import SRE2006
+from ..core.callers import warn_caller
+from ..core.metrics import SRE2006, cllr
 from ..core.scorer import Question
 from ..core.trials import Pairs
 from .fusion import ScoreFusion
 
 _LEAST_ERRORS = 20  # a rate that rests on fewer false alarms is extrapolated, not read off
-_FLOOR_SLOPE = 0.02  # keeps the order of the scores below the floor
+_FLOOR_SLOPE = 0.02  # keeps the order of the scores below the floor, and above the ceiling
+_DOUBTS = np.linspace(0, 0.9, 46)
 
 
 def with_floor(ratios: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
@@ -22,6 +24,18 @@ def with_floor(ratios: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
     """
     with np.errstate(divide="ignore"):
         return np.logaddexp(ratios + np.log1p(-doubt), _FLOOR_SLOPE * ratios + np.log(doubt))
+
+
+def with_ceiling(ratios: np.ndarray, ceiling: np.ndarray | float) -> np.ndarray:
+    """Level log ratios off near `ceiling`: n non-target trials cannot show a ratio above n."""
+    return -np.logaddexp(-ratios, -_FLOOR_SLOPE * ratios - (1 - _FLOOR_SLOPE) * ceiling)
+
+
+def least_cost_doubt(target: np.ndarray, ratios: np.ndarray) -> float:
+    """The `doubt` of `with_floor` that gives these trials the least Cllr."""
+    if target.all() or not target.any():
+        return 0.0
+    return float(min(_DOUBTS, key=lambda doubt: cllr(target, with_floor(ratios, doubt))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +55,10 @@ class Tail:
     def threshold(self, false_alarm: float) -> float:
         """The score that this share of non-target trials reaches."""
         if false_alarm * self.n_trials < 1:
-            warnings.warn(
+            warn_caller(
                 f"A false-alarm rate of {false_alarm:.2g} per trial is below what "
                 f"{self.n_trials:,} held-out trials can show, so its threshold is extrapolated. "
-                "Calibrate on more speakers.",
-                stacklevel=6,
+                "Calibrate on more speakers."
             )
         # Past the data, each tenfold drop in rate costs what the last one did.
         edge = self.log_rates[0]
@@ -58,11 +71,12 @@ class Tail:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """``with_floor(weights @ scores + offset, doubt)``, and the tails of the sum."""
+    """``weights @ scores + offset``, its floor and ceiling, and the tails of the sum."""
 
     weights: np.ndarray  # (n_members,)
     offset: float
     doubt: float
+    ceiling: float
     is_ratio: bool  # False if there were no target trials to learn from
     impostors: Tail  # of the claimed speaker's gender
     strangers: Tail  # of any gender
@@ -71,7 +85,7 @@ class Calibration:
     def none(cls, n_members: int) -> "Calibration":
         """The mean of the members, which has no thresholds."""
         tail = Tail(np.empty(0), np.empty(0), 0)
-        return cls(np.full(n_members, 1 / n_members), 0.0, 0.0, False, tail, tail)
+        return cls(np.full(n_members, 1 / n_members), 0.0, 0.0, np.inf, False, tail, tail)
 
     @classmethod
     def learn(
@@ -103,10 +117,18 @@ class Calibration:
         tails = Tail.of(fused[~pairs.target & trials]), Tail.of(fused[~pairs.target])
         # Laplace's rule: the chance that the next speaker is unlike all those who gave targets.
         n_speakers = len(set(names[pairs.model[pairs.target & trials]]))
-        return cls(weights, float(offset), is_ratio / (n_speakers + 2), is_ratio, *tails)
+        # Each pair of recordings was tried in both directions.
+        ceiling = float(np.log(2 + tails[1].n_trials / 2)) if is_ratio else np.inf
+        return cls(weights, float(offset), is_ratio / (n_speakers + 2), ceiling, is_ratio, *tails)
 
-    def threshold(self, question: Question) -> float:
-        """The least fused score that accepts."""
+    def bounded(self, fused: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+        """Give fused scores (..., n_speakers) the ceiling, and each speaker's floor."""
+        if not self.is_ratio:
+            return fused
+        return with_ceiling(with_floor(fused, np.maximum(doubts, self.doubt)), self.ceiling)
+
+    def thresholds(self, question: Question, doubts: np.ndarray) -> np.ndarray:
+        """The least bounded score that accepts, for speakers with these `doubts`."""
         if not self.strangers.n_trials:
             raise ValueError(
                 f"{question.call} needs a threshold, but this model had too few speakers to "
@@ -114,11 +136,11 @@ class Calibration:
             )
         if question.false_alarm is not None:
             tail = self.strangers if question.call == "identify" else self.impostors
-            return float(with_floor(np.array(tail.threshold(question.false_alarm)), self.doubt))
+            return self.bounded(np.full(len(doubts), tail.threshold(question.false_alarm)), doubts)
         if not self.is_ratio:
             raise ValueError(
                 f"{question.call} needs likelihood ratios, but this model had too little data to "
                 "calibrate: no target trials that stood out. Fit it on speakers with several "
                 "recordings, or call verify with false_alarm=."
             )
-        return (question.cost or SRE2006).threshold
+        return np.full(len(doubts), (question.cost or SRE2006).threshold)

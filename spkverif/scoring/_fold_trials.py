@@ -9,11 +9,14 @@ import pandas as pd
 
 from ..core.conditions import conditions_of
 from ..core.containers import take
-from ..core.models import embed, map_sharing, scorer_of
-from ..core.rows import take_rows
+from ..core.models import Memo, embed, map_sharing, run_steps, scorer_of, split
+from ..core.rows import Bundle, take_rows
+from ..core.scorer import Scorer
 from ..core.speakers import Groups
+from ..core.speech import speech_seconds
 from ..core.trials import Pairs, all_pairs, codes
 from ..core.wrapper import condition_columns
+from ._lengths import Resizing
 
 ENROLLMENT_SIZES = (2, 3, 5, 10, 20)
 _MAX_TRIALS_PER_FOLD = 300_000
@@ -27,6 +30,7 @@ class FoldTrials:
 
     pairs: Pairs
     scores: np.ndarray  # (n_pairs, n_members)
+    seconds: np.ndarray  # (n_pairs, 2) of speech in the enrolment and in the test
     #: By size: how many speakers have that many recordings, and the non-target scores of those
     #: recordings enrolled together and one by one, each (n_trials, n_members).
     by_size: dict[int, tuple[int, np.ndarray, np.ndarray]]
@@ -43,20 +47,48 @@ def _bunches(keys: pd.Series, sessions: np.ndarray) -> Iterator[tuple[int, np.nd
             yield size, order[ends[:, None] - np.arange(size)]
 
 
+def embed_each(models: list[Any], inputs: list[Any]) -> tuple[tuple[Bundle, ...], np.ndarray]:
+    """Embed each model's input. Also returns the seconds of speech, of shape (n_recordings,)."""
+
+    def embed_one(model: Any, X: Any, memo: Memo) -> tuple[Bundle, np.ndarray]:
+        return embed(model, X, memo), speech_seconds(run_steps(split(model)[0], X, memo))
+
+    embedded, seconds = zip(*map_sharing(embed_one, models, inputs, fitted=True), strict=True)
+    return embedded, next((own for own in seconds if not np.isnan(own).all()), seconds[0])
+
+
+def _score_alone(
+    models: list[Any], inputs: list[Any], names: np.ndarray, pairs: Pairs
+) -> tuple[list[tuple[Scorer, Bundle, Bundle]], np.ndarray, np.ndarray]:
+    """Enrol each row alone. Returns (scorer, rows, speakers) by member, scores and seconds."""
+    embedded, seconds = embed_each(models, inputs)
+    members = [
+        (scorer, z, scorer._enroll(z, Groups.one_each(names)))
+        for scorer, z in zip(map(scorer_of, models), embedded, strict=True)
+    ]
+    scores = [scorer._score_pairs(z, each, pairs.test, pairs.model) for scorer, z, each in members]
+    return members, np.column_stack(scores), seconds[np.c_[pairs.model, pairs.test]]
+
+
+def score_resized(
+    models: list[Any], inputs: list[Any], X: Any, names: np.ndarray, resizing: Resizing
+) -> FoldTrials:
+    """Score the trials among the pieces of `resizing`, which `inputs` hold for each model."""
+    firsts = resizing.firsts
+    is_joined = np.array([len(sources) > 1 for sources in resizing.sources])
+    pairs = all_pairs(take(X, firsts), names[firsts])
+    overlap = (firsts[pairs.model] == firsts[pairs.test]) | is_joined[pairs.model]
+    pairs = pairs[~(pairs.target & (overlap | is_joined[pairs.test]))]
+    return FoldTrials(pairs, *_score_alone(models, inputs, names[firsts], pairs)[1:], {})
+
+
 def score_fold(
     models: list[Any], inputs: list[Any], X: Any, names: np.ndarray, rows: np.ndarray
 ) -> FoldTrials:
     """Score the trials among `rows` of `X`. `inputs` are those rows as each model takes them."""
     X, names = take(X, rows), names[rows]
     pairs = all_pairs(X, names, _MAX_TRIALS_PER_FOLD)
-    embedded = map_sharing(embed, models, inputs, fitted=True)
-    members = [
-        (scorer, z, scorer._enroll(z, Groups.one_each(names)))
-        for scorer, z in zip(map(scorer_of, models), embedded, strict=True)
-    ]
-    scores = np.column_stack(
-        [scorer._score_pairs(z, each, pairs.test, pairs.model) for scorer, z, each in members]
-    )
+    members, scores, seconds = _score_alone(models, inputs, names, pairs)
 
     columns = sorted({column for model in models for column in condition_columns(model)})
     keys = pd.Series(list(zip(names, conditions_of(models[0], X, columns), strict=True)))
@@ -77,13 +109,14 @@ def score_fold(
     placed = Pairs(
         rows[pairs.model], rows[pairs.test], pairs.target, pairs.same_session, pairs.like_gender
     )
-    return FoldTrials(placed, scores, by_size)
+    return FoldTrials(placed, scores, seconds, by_size)
 
 
-def joined(folds: list[FoldTrials]) -> tuple[Pairs, np.ndarray]:
-    """Return the pairs and scores of all folds."""
+def joined(folds: list[FoldTrials]) -> tuple[Pairs, np.ndarray, np.ndarray]:
+    """Return the pairs, scores and seconds of all folds."""
     fields = zip(*(vars(fold.pairs).values() for fold in folds), strict=True)
-    return Pairs(*map(np.concatenate, fields)), np.vstack([fold.scores for fold in folds])
+    scores, seconds = [fold.scores for fold in folds], [fold.seconds for fold in folds]
+    return Pairs(*map(np.concatenate, fields)), np.vstack(scores), np.vstack(seconds)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,27 @@
 """Scorers that give natural-log likelihood ratios."""
 
-import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..core.callers import warn_caller
 from ..core.rows import Bundle, n_rows
 from ..core.scorer import Question
 from ..core.trials import Pairs, check_both_kinds
 from ..core.validation import check_choice
-from ._calibration import Calibration, with_floor
+from ._calibration import Calibration, least_cost_doubt
 from ._fold_trials import SizeCorrection
+from ._lengths import CUT_SECONDS
 from .fusion import ScoreFusion
-from .held_out import HeldOutScorer
+from .guarded import GuardedScorer
+
+_AMPLE_SECONDS = 9.0
+_DOUBT_PER_LIFT, _MAX_DOUBT = 0.1, 0.5
 
 
-class RatioScorer(HeldOutScorer):
+class RatioScorer(GuardedScorer):
     """Sums its members' scores with the weights of one `Calibration` per condition."""
 
     prior: float
@@ -44,23 +49,33 @@ class RatioScorer(HeldOutScorer):
             if pairs.target.any()
             else "Its scores are not likelihood ratios; verify needs false_alarm=."
         )
-        warnings.warn(
+        warn_caller(
             f"{type(self).__name__} has too little data to calibrate: it needs several speakers "
-            f"of one gender with two sessions each. {outcome}",
-            stacklevel=6,
+            f"of one gender with two sessions each. {outcome}"
         )
         return pairs
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
         everyone = np.arange(scores.shape[1])
         pairs = self._usable(X, names, pairs)
         self._calibrations = [Calibration.learn(self._fusion(), names, pairs, scores, everyone)]
+        return scores @ self.coef_ + self.intercept_
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        self._short_doubts = np.zeros(len(CUT_SECONDS))
+        return super()._fit(X, y)
+
+    def _note_resized(self, target: np.ndarray, scores: np.ndarray, seconds: np.ndarray) -> None:
+        fused = np.mean([scores @ c.weights + c.offset for c in self._calibrations], axis=0)
+        for k, length in enumerate(CUT_SECONDS):
+            own = (np.abs(np.log(seconds / length)) < 0.4).all(axis=1)
+            self._short_doubts[k] = least_cost_doubt(target[own], fused[own])
 
     def _do_without_trials(self, problem: str) -> None:
         check_choice(self, "strict", (True, False))
         if self.strict:
             raise ValueError(problem)
-        warnings.warn(f"{problem} This model can rank speakers, but not decide.", stacklevel=5)
+        warn_caller(f"{problem} This model can rank speakers, but not decide.")
         n_members = len(self._unfitted())
         self._size_correction = SizeCorrection.none(n_members)
         self._calibrations = [Calibration.none(n_members)]
@@ -73,12 +88,35 @@ class RatioScorer(HeldOutScorer):
         conditions = self._conditions(speakers)
         weights = np.array([c.weights for c in self._calibrations])[conditions]
         offsets = np.array([c.offset for c in self._calibrations])[conditions]
-        fused = sum((member * weights[:, k] for k, member in enumerate(scores)), offsets)
-        return with_floor(fused, np.array([c.doubt for c in self._calibrations])[conditions])
+        return sum((member * weights[:, k] for k, member in enumerate(scores)), offsets)
+
+    def _by_calibration(self, speakers: Bundle) -> Iterator[tuple[Calibration, Any, np.ndarray]]:
+        """Yield each calibration in use, its speakers' columns, and their doubts.
+
+        Little speech, or a strange place, makes more of a speaker's true trials score low.
+        """
+        seconds = np.nan_to_num(speakers["seconds"] * speakers["size"], nan=_AMPLE_SECONDS)
+        nodes = np.log([*CUT_SECONDS, _AMPLE_SECONDS])
+        short = np.interp(np.log(seconds), nodes, [*self._short_doubts, 0])
+        strange = np.clip(_DOUBT_PER_LIFT * self._lifts(speakers), 0, _MAX_DOUBT)
+        doubts = 1 - (1 - short) * (1 - strange)
+        conditions = self._conditions(speakers)
+        for condition in np.unique(conditions):
+            own = conditions == condition
+            yield self._calibrations[condition], slice(None) if own.all() else own, doubts[own]
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        scores = super()._score(embedded, speakers)
+        for calibration, own, doubts in self._by_calibration(speakers):
+            scores[:, own] = calibration.bounded(scores[:, own], doubts)
+        return scores
 
     def _thresholds(self, speakers: Bundle, question: Question) -> np.ndarray:
-        used, place = np.unique(self._conditions(speakers), return_inverse=True)
-        return np.array([self._calibrations[c].threshold(question) for c in used])[place]
+        thresholds = np.empty(n_rows(speakers))
+        for calibration, own, doubts in self._by_calibration(speakers):
+            thresholds[own] = calibration.thresholds(question, doubts)
+        self._check_can_decide(speakers, question)
+        return thresholds
 
     @property
     def coef_(self) -> np.ndarray:
@@ -92,6 +130,10 @@ class RatioScorer(HeldOutScorer):
     def doubt_(self) -> Any:
         return self._calibrations[0].doubt
 
+    @property
+    def ceiling_(self) -> Any:
+        return self._calibrations[0].ceiling
+
 
 class Calibrated(RatioScorer):
     """Turn a scorer's output into natural-log likelihood ratios, so that it can make decisions.
@@ -101,7 +143,9 @@ class Calibrated(RatioScorer):
     as it is, and has to be fitted on other speakers.
 
     The map is a straight line that levels off near ``-log(n + 2)``, for n training speakers with
-    target trials: they cannot show that a true speaker never scores low.
+    target trials: they cannot show that a true speaker never scores low. It also levels off near
+    the log of the number of non-target pairs. Scores are first corrected for the amount of speech
+    and, for speakers from `enroll`, for the place of the recordings; see `adapt`.
 
     Parameters
     ----------
@@ -129,6 +173,9 @@ class Calibrated(RatioScorer):
         The line, for speakers enrolled from one recording.
     doubt_ : float
         ``1 / (n + 2)``. A point s of the line gives ``log((1 - doubt_) e^s + doubt_ e^(s / 50))``.
+        Speakers with little speech, or from a strange place, get a larger one.
+    ceiling_ : float
+        That result r then gives ``-log(e^-r + e^-(ceiling_ + (r - ceiling_) / 50))``.
     """
 
     def __init__(

@@ -1,14 +1,16 @@
 """Decisions: accept or reject a claim, name a speaker, compare two recordings."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
 
-from ..core.enrollment import enrolled_rows
+from ..core.containers import take
 from ..core.metrics import CostLike, as_cost
 from ..core.models import (
+    adapted,
     embed,
     fitted_scorer_of,
     frozen_steps,
@@ -20,9 +22,14 @@ from ..core.models import (
 from ..core.parallel import serial_blas
 from ..core.rows import Bundle, n_rows, take_rows
 from ..core.scorer import Question
+from ..core.silence import on_speech, skipping_silence
 from ..core.speakers import Groups, speakers_of
 from ..core.trials import check_unseen
+from ..frontend.doubles import doubles_of
+from .enrollment import as_batch, can_double, enrolled_rows, guarded_speakers
 from .held_out import HeldOutScorer
+
+_MAX_ADAPTED_ON = 500
 
 
 def _check_enclosed(model: Any, call: str) -> None:
@@ -116,12 +123,17 @@ def verify(
     claimed, models = np.unique(enrolled_rows(scorer.classes_, claims), return_inverse=True)
     speakers = take_rows(scorer.speakers_, claimed)
     thresholds = _thresholds(model, speakers, question)
-    embedded = embed(model, X)
-    tests = np.arange(n_rows(embedded))
-    if np.ndim(claims) and len(models) != len(tests):
-        raise ValueError(f"verify was given {len(tests)} recordings but {len(models)} claims.")
-    models = np.broadcast_to(models, tests.shape)
-    return scorer._score_pairs(embedded, speakers, tests, models) >= thresholds[models]
+    X = as_batch(X)
+    if np.ndim(claims) and hasattr(X, "__len__") and len(models) != len(X):
+        raise ValueError(f"verify was given {len(X)} recordings but {len(models)} claims.")
+
+    def decide(heard: Any, rows: Any) -> np.ndarray:
+        embedded = embed(model, heard)
+        tests = np.arange(n_rows(embedded))
+        own = models[rows] if np.ndim(claims) else np.zeros_like(tests)
+        return scorer._score_pairs(embedded, speakers, tests, own) >= thresholds[own]
+
+    return on_speech(decide, X, np.array(False), "verify rejects")
 
 
 @serial_blas()
@@ -143,7 +155,14 @@ def identify(model: Any, X: Any, false_alarm: float = 0.01) -> np.ndarray:
     scorer = fitted_scorer_of(model)
     per_trial = -np.expm1(np.log1p(-_check_rate(false_alarm)) / max(1, len(scorer.classes_)))
     thresholds = _thresholds(model, scorer.speakers_, Question("identify", None, per_trial))
-    scores = np.asarray(model.transform(X))
+    if not len(thresholds):
+        raise ValueError("Nobody is enrolled. Call enroll first.")
+
+    def score(heard: Any, rows: Any) -> np.ndarray:
+        return scorer._score(embed(model, heard), scorer.speakers_)
+
+    nobody = np.full(len(thresholds), -np.inf)
+    scores = on_speech(score, as_batch(X), nobody, "identify names nobody for")
     accepted = scores >= thresholds
     closest = np.where(accepted, scores, -np.inf).argmax(axis=1)
     return np.where(accepted.any(axis=1), scorer.classes_.astype(object)[closest], np.array(None))
@@ -165,16 +184,47 @@ def compare(model: Any, A: Any, B: Any) -> np.ndarray:
     ndarray of shape (n_pairs,)
     """
     scorer = fitted_scorer_of(model)
+    A, B = as_batch(A), as_batch(B)
     first, second = embed(model, A), embed(model, B)
     if n_rows(first) != n_rows(second):
         raise ValueError(f"compare needs pairs, but A has {len(A)} recordings and B {len(B)}.")
     rows = np.arange(n_rows(first))
-    total = np.zeros(len(rows))
-    for enrolled, tested in ((first, second), (second, first)):
-        speakers = scorer._enroll(enrolled, Groups.one_each(np.full(len(rows), "")))
+    total, each_alone = np.zeros(len(rows)), Groups.one_each(np.full(len(rows), ""))
+    for X, enrolled, tested in ((A, first, second), (B, second, first)):
+        speakers = guarded_speakers(model, X, enrolled, each_alone, alone=True)
         _thresholds(model, speakers, Question("compare"))
         total += scorer._score_pairs(tested, speakers, rows, rows) / 2
     return total
+
+
+@serial_blas()
+def adapt(model: Any, X: Any) -> Any:
+    """Return a new model that is centred and calibrated for the place where `X` was recorded.
+
+    The enrolled speakers stay, and `model` is left as it is.
+
+    Parameters
+    ----------
+    model : a fitted model that learnt a threshold
+    X : n_recordings rows, in the form that `model` takes
+        Unlabelled: at least 20 recordings of 5 people, and better 100 of 20. Anyone may be heard
+        many times. Of more than 500, that many are taken at even steps.
+
+    Raises
+    ------
+    ValueError
+        If the recordings are too few, or seem to be of too few people.
+    """
+    fitted_scorer_of(model)
+    X = as_batch(X)
+    if hasattr(X, "__len__") and len(X) > _MAX_ADAPTED_ON:
+        X = take(X, np.linspace(0, len(X) - 1, _MAX_ADAPTED_ON).astype(np.int64))
+
+    def adapt_to(heard: Any, rows: Any) -> Any:
+        doubles = partial(doubles_of, heard) if can_double(model, heard) else None
+        return twin(adapted(model, heard, doubles))
+
+    return skipping_silence(adapt_to, X, "adapt leaves out")[0]
 
 
 @serial_blas()

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import takewhile
 from numbers import Integral
 from typing import Any, Self
@@ -12,25 +13,28 @@ from pandas.api.types import is_list_like
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from ..core.callers import warn_caller
 from ..core.containers import take
 from ..core.folds import SpeakerKFold
 from ..core.models import (
     Memo,
-    embed,
     fit_background,
     fit_steps,
     map_sharing,
+    run_steps,
     scorer_of,
     with_speakers,
 )
 from ..core.progress import progress
 from ..core.rows import Bundle
 from ..core.speakers import Groups, identities, original_rows, training_rows
+from ..core.speech import speech_seconds
 from ..core.trials import Pairs, check_unseen, warn_without_sessions
 from ..core.wrapper import Composite
 from ..frontend import FrontEnd
 from ..gmm import GMMUBM
-from ._fold_trials import FoldTrials, SizeCorrection, joined, score_fold
+from ._fold_trials import FoldTrials, SizeCorrection, embed_each, joined, score_fold, score_resized
+from ._lengths import LengthCorrection, Resizing
 
 _ENOUGH_SPEAKERS = 10
 _ENOUGH_TARGETS = 100
@@ -48,6 +52,24 @@ def _fit_each(models: list[Any], inputs: list[Any], y: np.ndarray) -> list[tuple
     )
 
 
+@dataclass(frozen=True, eq=False)
+class _Head:
+    """The fitted leading steps of a member, what they made of the corpus, and the other steps."""
+
+    steps: list[tuple[str, Any]]
+    features: Any  # after any `FrontEnd`
+    output: Any
+    tail: Any
+
+    def resized(self, resizing: Resizing, memo: Memo) -> Any:
+        """The output for cut and joined recordings."""
+        key = (id(self.features), id(resizing))
+        if key not in memo:
+            memo[key] = resizing.apply(self.features)
+        later = [step for _, step in self.steps if not isinstance(step, FrontEnd)]
+        return run_steps(later, memo[key], memo)
+
+
 class HeldOutScorer(Composite):
     """Combines its members' scores by a rule learnt on speakers whom they had not seen.
 
@@ -60,25 +82,35 @@ class HeldOutScorer(Composite):
     train_on: str | None
     refit_ubm = False
     estimators_: list[Any]
+    _length_correction: LengthCorrection | None
 
     def _unfitted(self) -> list[Any]:
         raise NotImplementedError
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> None:
-        """Learn from all `pairs` of rows of `X`, and their scores (n_pairs, n_members)."""
+    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
+        """Learn from `pairs` of rows of `X` and their scores (n_pairs, n_members); combine them."""
         raise NotImplementedError
+
+    def _note_trials(self, names: np.ndarray, pairs: Pairs, combined: np.ndarray) -> None:
+        """Called after `_learn`, with what it returned."""
+
+    def _note_resized(self, target: np.ndarray, scores: np.ndarray, seconds: np.ndarray) -> None:
+        """Called after `_learn`, with the trials of cut and joined recordings."""
 
     def _combine(self, scores: list[np.ndarray], speakers: Bundle) -> np.ndarray:
         """Turn each member's (n_tests, n_speakers) into one such matrix."""
         raise NotImplementedError
 
-    def _fit_head(self, model: Any, X: Any, y: np.ndarray, memo: Memo) -> tuple[list, Any, Any]:
-        """Fit the leading steps that all folds share. Returns them, their output and the rest."""
+    def _fit_head(self, model: Any, X: Any, y: np.ndarray, memo: Memo) -> _Head:
+        """Fit the leading steps that all folds share."""
         if not isinstance(model, Pipeline):
-            return [], X, model
+            return _Head([], X, X, model)
         shared = FrontEnd if self.refit_ubm else (FrontEnd, GMMUBM)
         head = list(takewhile(lambda step: isinstance(step[1], shared), model.steps[:-1]))
-        return *fit_steps(head, X, y, model.memory, memo), model[len(head) :]
+        n_early = sum(isinstance(step, FrontEnd) for _, step in head)
+        early, features = fit_steps(head[:n_early], X, y, model.memory, memo)
+        late, output = fit_steps(head[n_early:], features, y, model.memory, memo)
+        return _Head(early + late, features, output, model[len(head) :])
 
     def _do_without_trials(self, problem: str) -> None:
         """Called in place of `_learn` when there are too few speakers to hold any out."""
@@ -115,20 +147,30 @@ class HeldOutScorer(Composite):
                 f"speakers are too few for cv={self.cv!r}, as a fold must hold out two. Add "
                 "speakers, or fit on background speakers and then call enroll."
             )
-        parts = map_sharing(
-            lambda m, X, memo: self._fit_head(m, X, y, memo),
-            members,
-            [X] * len(members),
-            fitted=False,
-        )
-        heads, inputs, tails = map(list, zip(*parts, strict=True))
+        plans: list[Resizing] = []
 
-        def trials_of(train: np.ndarray, test: np.ndarray) -> FoldTrials:
+        def fit_head(model: Any, X: Any, memo: Memo) -> tuple[Any, ...]:
+            head, resized = self._fit_head(model, X, y, memo), None
+            # Done here, while the features are still held.
+            if Resizing.applies_to(head.features):
+                if not plans:
+                    plans.extend(Resizing.plan(head.features, names, test) for _, test in splits)
+                resized = [head.resized(plan, memo) for plan in plans]
+            return head.steps, head.output, head.tail, resized
+
+        parts = map_sharing(fit_head, members, [X] * len(members), fitted=False)
+        heads, inputs, tails, resized = map(list, zip(*parts, strict=True))
+        folds, resized_folds = [], []
+
+        def add_trials(fold: int, train: np.ndarray, test: np.ndarray) -> None:
             try:
                 models = [m for m, _ in _fit_each(tails, _take_each(inputs, train), y[train])]
                 for model in models:
                     check_unseen(model, names[test])
-                return score_fold(models, _take_each(inputs, test), X, names, test)
+                folds.append(score_fold(models, _take_each(inputs, test), X, names, test))
+                if all(resized) and len(set(names[test])) > 1:
+                    pieces = [own[fold] for own in resized]
+                    resized_folds.append(score_resized(models, pieces, X, names, plans[fold]))
             except ValueError as error:
                 n_trained, n_speakers = len(set(names[train])), len(set(names))
                 if n_trained == n_speakers or n_trained >= _ENOUGH_SPEAKERS:
@@ -138,46 +180,63 @@ class HeldOutScorer(Composite):
                     f"{n_speakers} speakers: {error}"
                 ) from error
 
-        folds = []
         with progress("Held-out folds", len(splits)) as advance, warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the final fit says it once
-            for train, test in splits:
+            for fold, (train, test) in enumerate(splits):
                 if len(test) > 1:
-                    folds.append(trials_of(train, test))
+                    add_trials(fold, train, test)
                 advance()
+        self._length_correction = None
         if splits:
-            self._learn_from(X, names, folds)
+            self._learn_from(X, names, folds, resized_folds)
         self.tuned_speakers_ = names[:0]  # those given to `refit_thresholds`
         fitted = _fit_each(tails, inputs, y)
         self.estimators_ = [
             Pipeline(head + model.steps, memory=model.memory) if head else model
             for head, (model, _) in zip(heads, fitted, strict=True)
         ]
-        return {"members": tuple(embedded for _, embedded in fitted)}
+        return {"members": tuple(z for _, z in fitted), "seconds": speech_seconds(*inputs)}
 
-    def _learn_from(self, X: Any, names: np.ndarray, folds: list[FoldTrials]) -> None:
+    def _learn_from(
+        self, X: Any, names: np.ndarray, folds: list[FoldTrials], resized: list[FoldTrials]
+    ) -> None:
         if not folds:
             raise ValueError(
                 f"{type(self).__name__} has too few recordings to make trials. Add speakers."
             )
         self._size_correction = SizeCorrection.learn(folds)
-        self._learn(X, names, *joined(folds))
+        if resized:
+            cut, cut_scores, cut_seconds = joined(resized)
+            self._length_correction = LengthCorrection.learn(
+                cut_scores[~cut.target], cut_seconds[~cut.target]
+            )
+        pairs, scores, seconds = joined(folds)
+        combined = self._learn(X, names, pairs, self._for_lengths(scores, seconds))
+        self._note_trials(names, pairs, combined)
+        if resized:
+            scores, seconds = cut_scores[cut.allowed], cut_seconds[cut.allowed]
+            self._note_resized(cut.target[cut.allowed], self._for_lengths(scores, seconds), seconds)
+
+    def _for_lengths(self, scores: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """Correct the scores of trials, (n_trials, n_members), for their seconds (n_trials, 2)."""
+        if self._length_correction is None:
+            return scores
+        return np.column_stack(self._length_correction.apply(list(scores.T), *seconds.T))
 
     def _warn_of_weak_trials(self, X: Any, names: np.ndarray, trials: Pairs) -> None:
         warn_without_sessions(take(X, np.unique(trials.model)))
         n_targets, n_speakers = trials.target.sum(), len(set(names[trials.model[trials.target]]))
         if n_targets < _ENOUGH_TARGETS or n_speakers < _ENOUGH_SPEAKERS:
-            warnings.warn(
+            warn_caller(
                 f"{type(self).__name__} has too little data to calibrate well: {n_targets} target "
                 f"trials of {n_speakers} speakers. Its thresholds are rough; add speakers with "
-                "several sessions.",
-                stacklevel=6,
+                "several sessions."
             )
 
     def _relearnt(self, X: Any, y: np.ndarray) -> Self:
         scorer, names, models = copy.copy(self), identities(X, y), self.estimators_
         fold = score_fold(models, [X] * len(models), X, names, np.arange(len(y)))
-        scorer._learn_from(X, names, [fold])
+        scorer._learn_from(X, names, [fold], [])
         scorer.tuned_speakers_ = np.unique(names)
         return scorer
 
@@ -185,14 +244,15 @@ class HeldOutScorer(Composite):
         return self.estimators_
 
     def _embed(self, X: Any) -> Bundle:
-        inputs = [X] * len(self.estimators_)
-        return {"members": tuple(map_sharing(embed, self.estimators_, inputs, fitted=True))}
+        members, seconds = embed_each(self.estimators_, [X] * len(self.estimators_))
+        return {"members": members, "seconds": seconds}
 
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         members = zip(self.estimators_, embedded["members"], strict=True)
         return {
             "members": tuple(scorer_of(model)._enroll(z, groups) for model, z in members),
             "size": groups.sizes,
+            "seconds": groups.mean(embedded["seconds"]),
         }
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
@@ -201,6 +261,9 @@ class HeldOutScorer(Composite):
             self._size_correction.apply(k, scorer_of(model)._score(z, own), speakers["size"])
             for k, (model, z, own) in enumerate(members)
         ]
+        if self._length_correction is not None:
+            sides = speakers["seconds"], embedded["seconds"][:, None]
+            scores = self._length_correction.apply(scores, *sides)
         return self._combine(scores, speakers)
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:

@@ -1,11 +1,13 @@
 """Score normalisation against a cohort of background recordings."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from ..core.models import fit_background
+from ..core.models import fit_background, with_scorer
 from ..core.rows import Bundle, detached, take_rows
+from ..core.scorer import Recentring
 from ..core.speakers import Groups, identities, spread_over_speakers, training_rows
 from ..core.validation import check_number, some
 from ..core.wrapper import Wrapper
@@ -80,12 +82,30 @@ class _CohortNorm(Wrapper):
             "inner": self._inner._enroll(embedded, groups),
             "in_cohort": np.array([place.get(name, -1) for name in groups.names.tolist()]),
         }
+        return self._with_moments(speakers)
+
+    def _with_moments(self, speakers: Bundle) -> Bundle:
         if self._by_speaker:
             scores = self._inner._score(self._cohort_tests, speakers["inner"]).T
-            speakers["moments"] = np.empty((len(groups), 2))
+            speakers["moments"] = np.empty((len(scores), 2))
             for rows, others in self._cohorts(speakers["in_cohort"]):
                 speakers["moments"][rows] = self._moments(scores[rows][:, others])
         return speakers
+
+    def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
+        inner, scorer = self._inner._recentred(embedded, weights), copy.copy(self)
+        if inner.scorer is self._inner:
+            return Recentring(self)
+        scorer.estimator_ = with_scorer(self.estimator_, inner.scorer)
+        if self._by_test:
+            scorer._cohort_models = inner.speakers(self._cohort_models)
+        if self._by_speaker:
+            scorer._cohort_tests = inner.embedded(self._cohort_tests)
+        return Recentring(
+            scorer,
+            inner.embedded,
+            lambda old: scorer._with_moments(old | {"inner": inner.speakers(old["inner"])}),
+        )
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         raw = self._inner._score(embedded, speakers["inner"])

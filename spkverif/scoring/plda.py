@@ -5,6 +5,7 @@ linear map makes ``within`` the identity and ``between`` the diagonal psi; there
 with mean u, the centre is N(n psi u / (n psi + 1), psi / (n psi + 1)).
 """
 
+import copy
 import warnings
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..core.containers import take
 from ..core.eigen import principal_axes, within_scatter
 from ..core.parallel import matmul
 from ..core.rows import Bundle
-from ..core.scorer import Scorer
+from ..core.scorer import Recentring, Scorer
 from ..core.speakers import Groups, training_rows
 from ..core.validation import as_vectors, check_choice, check_number
 from ..subspace._base import repeated_speakers
@@ -139,6 +140,7 @@ class PLDA(Scorer):
         psi, basis = scipy.linalg.eigh(self.between_, self.within_, check_finite=False)
         self._psi = np.maximum(psi[::-1][: self.n_factors], 0)
         self._basis = np.ascontiguousarray(basis[:, ::-1][:, : self.n_factors])
+        self._place: np.ndarray | float = 0.0  # the mean that `adapt` found, in this basis
         return self._diagonalised(mapped)
 
     def _learn_whitening(self, vectors: np.ndarray, n_speakers: int) -> None:
@@ -168,19 +170,36 @@ class PLDA(Scorer):
         return mapped
 
     def _diagonalised(self, mapped: np.ndarray) -> np.ndarray:
-        return matmul(mapped, self._basis) - self.center_ @ self._basis
+        return matmul(mapped, self._basis) - (self.center_ @ self._basis + self._place)
 
     def _embed(self, X: Any) -> Bundle:
         return self._diagonalised(self._mapped(as_vectors(self, X, reset=False)))
 
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         uncertainty = self._psi / (groups.sizes[:, None] * self._psi + 1)
-        centres, same, other = uncertainty * groups.sum(embedded), 1 + uncertainty, 1 + self._psi
+        return self._speakers(uncertainty * groups.sum(embedded), uncertainty)
+
+    def _speakers(self, centres: np.ndarray, uncertainty: np.ndarray) -> Bundle:
+        """Speakers whose voices have this posterior mean and variance, both (n_speakers, k)."""
+        same, other = 1 + uncertainty, 1 + self._psi
         # log N(x | centres, same) - log N(x | 0, other), as coefficients of [x, x**2] and 1.
         return {
             "coef": np.hstack([centres / same, (1 / other - 1 / same) / 2]),
             "intercept": np.sum(np.log(other / same) - centres**2 / same, axis=1) / 2,
         }
+
+    def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
+        shift, scorer = weights @ embedded, copy.copy(self)
+        scorer._place = self._place + shift
+
+        def moved(speakers: Bundle) -> Bundle:
+            linear, square = np.hsplit(speakers["coef"], 2)
+            same = 1 / (1 / (1 + self._psi) - 2 * square)
+            # A centre is the mean of the speaker's vectors times this.
+            gains = 1 - np.divide(same - 1, self._psi, np.ones_like(same), where=self._psi > 1e-9)
+            return self._speakers(linear * same - gains * shift, same - 1)
+
+        return Recentring(scorer, lambda rows: rows - shift, moved)
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         terms = np.hstack([embedded, embedded**2])

@@ -50,16 +50,16 @@ def test_copies_are_never_in_trials_or_classes(voices, monkeypatch):
 
     def watched(self, X, names, pairs, scores):
         seen.append(np.union1d(pairs.model, pairs.test))
-        learn(self, X, names, pairs, scores)
+        return learn(self, X, names, pairs, scores)
 
     monkeypatch.setattr(sv.Calibrated, "_learn", watched)
-    y = np.repeat(np.arange(8), 3)
-    model = augmented(sv.Calibrated(sv.CosineScorer(), 2), max_sources=8).fit(voices[:24], y)
-    assert list(seen[0]) == list(range(24))
-    assert list(model.classes_) == list(model.estimator_.classes_) == list(range(8))
-    own, other = (sv.verify(model, voices[:24], c, false_alarm=0.1) for c in (y, (y + 2) % 8))
+    y = np.repeat(np.arange(10), 3)
+    model = augmented(sv.Calibrated(sv.CosineScorer(), 2), max_sources=8).fit(voices[:30], y)
+    assert list(seen[0]) == list(range(30))
+    assert list(model.classes_) == list(model.estimator_.classes_) == list(range(10))
+    own, other = (sv.verify(model, voices[:30], c, false_alarm=0.1) for c in (y, (y + 2) % 10))
     assert own.mean() > 2 * other.mean()
-    assert len(sv.evaluate(model, voices[24:]).trials) == 2 * 6 * 5
+    assert len(sv.evaluate(model, sv.make_corpus(4, 3, 1, 1.0, random_state=1)).trials) == 2 * 6 * 5
 
 
 @pytest.mark.parametrize("scorer", [sv.SupervectorSVM(), sv.SNorm(sv.CosineScorer(center=False))])

@@ -7,6 +7,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_html_repr
 
 import spkverif as sv
+from spkverif.core.models import embed, scorer_of, with_speakers
+from spkverif.core.speakers import Groups
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too little data")
 
@@ -21,7 +23,11 @@ def seeing(start, stop):
 
 
 def alone(model, X):
-    return sv.enroll(model, X, range(len(X)))
+    """Enrol each row as `evaluate` does, with no correction for the place."""
+    labels = np.arange(len(X))
+    return with_speakers(
+        model, scorer_of(model)._enroll(embed(model, X), Groups.by_label(labels)), labels
+    )
 
 
 @pytest.mark.parametrize("n_members", [1, 3, 4])
@@ -61,8 +67,9 @@ def test_vote_thresholds_on_the_test_trials_need_an_explicit_call(embeddings):
         assert best == pytest.approx(point.threshold) and honest != best
 
 
-def floored(line, doubt):
-    return np.log((1 - doubt) * np.exp(line) + doubt * np.exp(line / 50))
+def bounded(line, doubt, ceiling):
+    ratio = np.log((1 - doubt) * np.exp(line) + doubt * np.exp(line / 50))
+    return -np.log(np.exp(-ratio) + np.exp(-ceiling - (ratio - ceiling) / 50))
 
 
 def test_fusion_is_a_weighted_sum_that_beats_its_members(embeddings):
@@ -72,8 +79,8 @@ def test_fusion_is_a_weighted_sum_that_beats_its_members(embeddings):
     each = [sv.evaluate(member, X) for member in model.named_estimators_.values()]
     scores = np.column_stack([own.trials["score"] for own in each])
     line = scores @ model.coef_ + model.intercept_
-    assert model.doubt_ == 1 / 92
-    np.testing.assert_allclose(result.trials["score"], floored(line, model.doubt_))
+    assert model.doubt_ == 1 / 92 and model.ceiling_ == np.log(3 * 90 * 87 / 2 + 2)
+    np.testing.assert_allclose(result.trials["score"], bounded(line, model.doubt_, model.ceiling_))
     assert result.eer < 0.8 * min(own.eer for own in each)
     assert result.cllr < result.min_cllr + 0.05 and model.coef_.argmin() == 2
 
@@ -103,7 +110,8 @@ def test_members_share_one_front_end_and_ubm_pass(voices, calls, tmp_path, ensem
     fits = calls(sv.GMMUBM, "fit")
     passes = calls(sv.FrontEnd, "transform"), calls(sv.GMMUBM, "transform")
     model.fit(voices, voices["speaker"])
-    assert len(fits) == 1 and all(len(seen) <= 1 for seen in passes)
+    # The UBM also aligns each fold's cut and joined recordings.
+    assert len(fits) == 1 and len(passes[0]) <= 1 and len(passes[1]) <= 1 + model.cv
     sv.save(sv.enroll(model, voices[:1], ["ann"]), tmp_path / "model")
     for used in (model, sv.load(tmp_path / "model")):
         before = [len(seen) for seen in passes]
@@ -205,7 +213,7 @@ def test_the_selector_learns_the_best_system_of_each_condition(halves):
     expected = enrolled.named_estimators_["high"].transform(X) * model.coef_[0, 1]
     np.testing.assert_allclose(
         enrolled.transform(X.array)[:, is_mic],
-        floored(expected[:, is_mic] + model.intercept_[0], model.doubt_[0]),
+        bounded(expected[:, is_mic] + model.intercept_[0], model.doubt_[0], model.ceiling_[0]),
     )
     two = fit(sv.SystemSelector(HALVES, "channel", n_best=2), halves(0))
     assert two.choices_ == {"mic": ["high", "all"], "tel": ["low", "all"]}

@@ -49,3 +49,14 @@ def test_augmented_after_the_front_end_says_where_it_belongs():
     back_end = make_pipeline(sv.GMMUBM(2), sv.MAPAdapter(), sv.CosineScorer())
     with pytest.raises(TypeError, match="around the whole model"):
         make_pipeline(sv.FrontEnd(), sv.Augmented(back_end)).fit(corpus, corpus.speaker)
+
+
+def test_six_training_speakers_rank_but_do_not_decide():
+    corpus = sv.make_corpus(6, 3, 1, 2.0)
+    with pytest.warns(UserWarning, match="too little data to calibrate"):
+        model = sv.recipes.default(8).fit(corpus, corpus.speaker)
+    assert model.score(corpus, corpus.speaker) > 0.9
+    assert model.transform(corpus).max() < 8
+    for decide in (sv.identify, lambda *both: sv.verify(*both, corpus.speaker)):
+        with pytest.raises(ValueError, match="calibrate: 6, where 10 are the least.*background"):
+            decide(model, corpus)

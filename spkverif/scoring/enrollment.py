@@ -7,11 +7,36 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from .models import embed, fitted_scorer_of, twin, with_speakers
-from .parallel import serial_blas
-from .rows import join_rows, take_rows
-from .speakers import Groups, as_labels
-from .validation import some
+from ..core.containers import Features, Statistics, Vectors
+from ..core.models import embed, fitted_parts, fitted_scorer_of, twin, with_speakers
+from ..core.parallel import serial_blas
+from ..core.rows import Bundle, join_rows, take_rows
+from ..core.speakers import Groups, as_labels
+from ..core.validation import is_one_recording, some
+from ..frontend import FrontEnd
+from ..frontend.doubles import doubles_of
+
+
+def as_batch(X: Any) -> Any:
+    """Put a single recording in a list."""
+    return [X] if is_one_recording(X) else X
+
+
+def can_double(model: Any, X: Any) -> bool:
+    """Whether `X` is audio that `model` reads with a `FrontEnd`, which can make its doubles."""
+    return not isinstance(X, Features | Statistics | Vectors) and any(
+        isinstance(part, FrontEnd) for part in fitted_parts(model)
+    )
+
+
+def guarded_speakers(model: Any, X: Any, embedded: Bundle, groups: Groups, alone: bool) -> Bundle:
+    """Make speakers of recordings, with the evidence of where they were recorded."""
+
+    def doubles(rows: np.ndarray, speed: float) -> Bundle:
+        return embed(model, doubles_of(X, rows, speed))
+
+    made = doubles if can_double(model, X) else None
+    return fitted_scorer_of(model)._enroll_guarded(embedded, groups, made, alone)
 
 
 def enrolled_rows(classes: np.ndarray, labels: Any) -> np.ndarray:
@@ -35,14 +60,17 @@ def enroll(model: Any, X: Any, y: Any, keep: bool = False) -> Any:
         It is left as it is, and shares its background with the result.
     X : n_recordings rows, in the form that `model` takes
     y : array-like of shape (n_recordings,)
-        Rows with one label make one speaker.
+        Rows with one label make one speaker. A single recording and its label need no lists.
     keep : bool, default=False
         Enrol them beside the model's speakers, instead of in their place.
     """
     scorer = fitted_scorer_of(model)
+    if is_one_recording(X):
+        X, y = [X], y if is_list_like(y) else [y]
     embedded = embed(model, X)
     labels = as_labels("enroll", X, y)
-    speakers, classes = scorer._enroll(embedded, Groups.by_label(labels)), np.unique(labels)
+    speakers = guarded_speakers(model, X, embedded, Groups.by_label(labels), alone=False)
+    classes = np.unique(labels)
     if keep and len(scorer.classes_):
         if isinstance(classes[0], str) != isinstance(scorer.classes_[0], str):
             raise ValueError(
@@ -58,7 +86,7 @@ def enroll(model: Any, X: Any, y: Any, keep: bool = False) -> Any:
             )
         order = np.argsort(classes)
         speakers, classes = take_rows(join_rows(scorer.speakers_, speakers), order), classes[order]
-    return twin(with_speakers(model, speakers, classes))
+    return twin(with_speakers(model, scorer._settled(speakers), classes))
 
 
 def unenroll(model: Any, labels: Any) -> Any:

@@ -1,0 +1,126 @@
+"""Centring a calibrated scorer on a new place, from unlabelled recordings."""
+
+import copy
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ..core.models import scorer_of, with_scorer
+from ..core.rows import Bundle, held_rows, n_rows, sparse_rows, take_rows
+from ..core.scorer import Doubles, Recentring
+from ..core.speakers import Groups
+from ._site import standard_error
+from ._voices import guess_voices
+
+if TYPE_CHECKING:
+    from .guarded import GuardedScorer
+
+Guarded = TypeVar("Guarded", bound="GuardedScorer")
+
+MIN_RECORDINGS = 20
+MIN_VOICES = 5
+_N_FOLDS, _N_REPEATS = 3, 3
+_N_CHECKED = 10
+_ONE_PERSON = 2.5  # deviations
+_CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
+
+
+def _each_alone(n_recordings: int) -> Groups:
+    return Groups.one_each(np.full(n_recordings, ""))
+
+
+def _among(scorer: "GuardedScorer", embedded: Bundle) -> np.ndarray:
+    """The standard scores (n, n) of recordings against each other."""
+    return scorer._standard(embedded, scorer._enroll(embedded, _each_alone(n_rows(embedded))))
+
+
+def _recentred(scorer: "GuardedScorer", embedded: Bundle, weights: np.ndarray) -> Recentring:
+    """Centre each member on these recordings."""
+    members = zip(scorer.estimators_, embedded["members"], strict=True)
+    moves = [scorer_of(model)._recentred(z, weights / weights.sum()) for model, z in members]
+    moved = copy.copy(scorer)
+    moved.estimators_ = list(map(with_scorer, scorer.estimators_, (m.scorer for m in moves)))
+
+    def move_embedded(rows: Bundle) -> Bundle:
+        members = tuple(m.embedded(z) for m, z in zip(moves, rows["members"], strict=True))
+        return rows | {"members": members}
+
+    def move_bare(speakers: Bundle) -> Bundle:
+        members = tuple(m.speakers(z) for m, z in zip(moves, speakers["members"], strict=True))
+        return speakers | {"members": members}
+
+    def move_speakers(speakers: Bundle) -> Bundle:
+        site = dict(speakers["site"])
+        for name, move in (("probe", move_embedded), ("doubles", lambda d: (*map(move_bare, d),))):
+            rows, held = held_rows(site[name])
+            if len(rows):
+                site[name] = sparse_rows(n_rows(speakers), rows, move(held))
+        return move_bare(speakers) | {"site": site}
+
+    return Recentring(moved, move_embedded, move_speakers)
+
+
+def _held_out_scores(
+    scorer: "GuardedScorer", embedded: Bundle, voices: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Scores and weights (2, n_pairs) of two voices each, from scorers centred on other voices."""
+    random, scores = np.random.default_rng(0), []
+    for _ in range(_N_REPEATS):
+        folds = (random.permutation(voices.max() + 1) % _N_FOLDS)[voices]
+        for fold in range(_N_FOLDS):
+            known, tried = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            move = _recentred(scorer, take_rows(embedded, known), weights[known])
+            among = _among(move.scorer, move.embedded(take_rows(embedded, tried)))  # type: ignore[arg-type]
+            own, shares = voices[tried], weights[tried]
+            differ = own[:, None] != own
+            scores.append(np.c_[among[differ], np.outer(shares, shares)[differ]])
+    return np.vstack(scores).T
+
+
+def _is_one_person(
+    scorer: "GuardedScorer", embedded: Bundle, voices: np.ndarray, doubles: Doubles | None
+) -> bool:
+    """Whether the supposed voices match by far more than their place explains."""
+    rows = np.sort(np.unique(voices, return_index=True)[1])[:_N_CHECKED]
+    sample = take_rows(embedded, rows)
+    onward = doubles and (lambda some, speed: scorer._embed(doubles(rows[some], speed)))
+    speakers = scorer._enroll_guarded(sample, _each_alone(len(rows)), onward, alone=True)
+    scores = scorer._guarded(sample, speakers)
+    return bool(np.median(scores[~np.eye(len(rows), dtype=bool)]) > _ONE_PERSON)
+
+
+def _too_little(what: str) -> ValueError:
+    return ValueError(
+        f"adapt has too little to go on: {what}. It needs {MIN_RECORDINGS} recordings of "
+        f"{MIN_VOICES} people at the least, and does better with 100 of 20 or more."
+    )
+
+
+def adapted_to(scorer: Guarded, X: Any, doubles: Doubles | None) -> Guarded:
+    """Return a copy of `scorer` that is centred and calibrated on `X`.
+
+    Its speakers are carried over, but have yet to be settled again.
+    """
+    scorer = copy.copy(scorer)
+    scorer._place = None
+    embedded = scorer._embed(X)
+    if len(X) < MIN_RECORDINGS:
+        raise _too_little(f"{len(X)} recordings")
+    voices, shares = guess_voices(_among(scorer, embedded))
+    n_voices = voices.max() + 1
+    if n_voices < MIN_VOICES:
+        raise _too_little(f"these {len(X)} recordings seem to be of only {n_voices} voice(s)")
+    if _is_one_person(scorer, embedded, voices, doubles):
+        raise _too_little(f"these {len(X)} recordings seem to be mostly of one voice")
+
+    scores, weights = _held_out_scores(scorer, embedded, voices, shares)
+    shift = np.average(scores, weights=weights)
+    spread = np.sqrt(np.average((scores - shift) ** 2, weights=weights))
+    scale = max(spread, np.clip(_CAUTION * spread, _LEAST_SCALE, 1))
+    error = scale * standard_error(n_voices * (n_voices - 1) / 2, n_voices)
+    move = _recentred(scorer, embedded, shares)
+    moved: Guarded = move.scorer  # type: ignore[assignment]
+    moved._place = (float(shift + error / 2), float(scale))
+    if hasattr(scorer, "speakers_"):
+        moved.speakers_ = move.speakers(scorer.speakers_)
+    return moved

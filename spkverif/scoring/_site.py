@@ -1,0 +1,105 @@
+"""What is known of the place where each speaker was enrolled, and the correction that follows.
+
+Scores here are in deviations of the held-out strangers' scores, from their mean. A *lift* is what
+a test would score against a stranger who was recorded like the speaker. A speaker's site holds:
+
+- ``is_guarded``: False for those whom `fit` or `evaluate` enrolled, whose scores stay as they are;
+- ``shift``, ``scale`` and ``peer_lift``: what the enrolled people show against each other;
+- ``has_peers``: whether those are enough to count at all;
+- ``alone``: the weight, from 0 to 1, of the correction that needs no other speaker;
+- ``lift``: that of the speaker's own recording;
+- ``probe``, that recording embedded, and ``doubles``: both only for some speakers;
+- ``reach``: in place of doubles, the lift of a wholly novel test vector.
+
+The constants were chosen on held-out training speakers, under simulated rooms, lines and noises.
+"""
+
+import numpy as np
+
+from ..core.rows import Bundle, sparse_rows
+
+_ALONE_GAIN = 1.5  # doubles miss part of the place, so more than their lift is held back
+_PEERS_GAIN, _PEERS_LEEWAY = 0.75, 1.5  # among peers, only a lift that stands out is held back
+_ALONE_IF_ADAPTED = 0.25
+_PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
+_APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
+_PRIOR_PAIRS = 15  # the weight of the expected spread against the measured one
+_SPREAD_PER_SHIFT = 0.15  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
+_MAX_PRIOR_SHIFT = 2.0
+_SPEAKER_SHARE = 0.4  # of a score's variance that is due to who was enrolled, and not to the pair
+_ONE_PERSON = 3.5  # deviations above the median from which two labels are taken for one person
+
+
+def unguarded(n_speakers: int) -> Bundle:
+    """The sites of speakers whose scores are left as they are."""
+    nobody = np.empty(0, np.int64)
+    return (
+        {name: np.zeros(n_speakers) for name in ("shift", "alone", "lift", "peer_lift", "reach")}
+        | {name: np.zeros(n_speakers, bool) for name in ("is_guarded", "has_peers")}
+        | {name: sparse_rows(n_speakers, nobody, None) for name in ("probe", "doubles")}
+        | {"scale": np.ones(n_speakers)}
+    )
+
+
+def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle) -> np.ndarray:
+    """Correct scores by their lifts, both (n_tests, n_speakers), and by the speakers' sites."""
+    stands_out = np.maximum(lifts - (site["peer_lift"] + _PEERS_LEEWAY), 0)
+    among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
+    if not site["alone"].any():
+        return among_peers
+    alone = scores - _ALONE_GAIN * np.maximum(lifts, 0)
+    return among_peers + site["alone"] * (alone - among_peers)
+
+
+def alone_weights(own_lifts: np.ndarray, trust: float, is_adapted: bool) -> np.ndarray:
+    """How far speakers must stand alone, given the lift that is left and the `trust` in peers."""
+    for_want_of_peers = (1 - trust) * (_ALONE_IF_ADAPTED if is_adapted else 1)
+    return np.maximum(for_want_of_peers, np.interp(own_lifts, _APART, [0, 1]))
+
+
+def settled(
+    site: Bundle, rows: np.ndarray, scores: np.ndarray, lifts: np.ndarray, is_adapted: bool
+) -> Bundle:
+    """Revise a gallery's sites by the scores and lifts (n, n) among the speakers at `rows`."""
+    shift, scale = gallery_correction(scores)
+    peer_lift = max(0, (lifts.sum() - lifts.trace()) / max(1, lifts.size - len(lifts)))
+    trust = float(np.interp(len(rows), _PEERS, [0, 1]))
+    if is_adapted:  # the weight of `alone` is then too small to keep a few peers out
+        shift, scale, peer_lift = trust * shift, 1 + trust * (scale - 1), trust * peer_lift
+    alone, is_guarded = site["alone"].copy(), site["is_guarded"]
+    alone[rows] = alone_weights((site["lift"][rows] - shift) / scale, trust, is_adapted)
+    return site | {
+        "shift": shift * is_guarded,
+        "scale": np.where(is_guarded, scale, 1.0),
+        "peer_lift": peer_lift * is_guarded,
+        "has_peers": is_guarded & (trust > 0),
+        "alone": alone,
+    }
+
+
+def standard_error(n_pairs: float, n_speakers: int) -> float:
+    """The error of the mean score among some speakers, in deviations of a single score."""
+    return float(np.sqrt(1 / n_pairs + _SPEAKER_SHARE / n_speakers))
+
+
+def _expected_spread(shift: float) -> float:
+    return 1 + _SPREAD_PER_SHIFT * float(np.clip(shift, 0, _MAX_PRIOR_SHIFT))
+
+
+def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
+    """Return the shift and scale that bring strangers back to where they were in training.
+
+    `scores` (n_speakers, n_speakers) are of a recording of each speaker against each speaker.
+    The correction is never in a stranger's favour, and errs on the strict side where it is unsure.
+    """
+    pairs = ((scores + scores.T) / 2)[np.triu_indices(len(scores), 1)]
+    if not len(pairs):
+        return 0.0, 1.0
+    middle = np.quantile(pairs, 0.5, method="lower")
+    spread = max(_expected_spread(middle), middle - np.quantile(pairs, 0.16, method="higher"))
+    pairs = pairs[pairs <= middle + _ONE_PERSON * spread]
+    shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
+    squares = _PRIOR_PAIRS * _expected_spread(shift) ** 2 + n_pairs * pairs.var()
+    scale = max(1.0, np.sqrt(squares / (_PRIOR_PAIRS + n_pairs - 1)))
+    error = scale * standard_error(n_pairs, len(scores))
+    return float(shift + min(error / 2, shift / 4)), float(scale)

@@ -1,0 +1,223 @@
+"""Keeping a model's error rates on recordings that are unlike its training data."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..core.parallel import spans
+from ..core.rows import Bundle, detached, held_rows, join_rows, n_rows, sparse_rows, take_rows
+from ..core.scorer import Doubles, Question
+from ..core.speakers import Groups
+from ..core.trials import Pairs
+from ..frontend.doubles import SPEEDS
+from ._novelty import Novelty
+from ._place import adapted_to
+from ._site import alone_weights, corrected, settled, unguarded
+from .held_out import HeldOutScorer
+
+MIN_SPEAKERS = 10  # in the held-out trials
+_MAX_PEERS = 64
+_MAX_DOUBLED = 3  # recordings per speaker
+_DOUBLED_AT_ONCE = 16  # speakers, whose audio is held meanwhile
+#: The lift from which a speaker is not decided on alone. Novelty shows less of it than doubles do.
+_REFUSED_FROM = {"doubles": 6.0, "novelty": 3.0}
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """The scores of non-target trials: what the thresholds rest on."""
+
+    mean: float
+    deviation: float
+    n_speakers: int
+
+
+class GuardedScorer(HeldOutScorer):
+    """Takes out of each score what a shared room, line or noise has put in.
+
+    A place that the model does not know lifts the scores of everyone who is recorded there. The
+    lift is measured by `adapt`, by the enrolled people's scores against each other, and for each
+    trial by the speaker's doubles or, without audio, by the novelty of both vectors. What is
+    found is kept under ``"site"`` with each speaker; see `spkverif.scoring._site`.
+    """
+
+    _strangers: Strangers | None  # None if nothing was learnt
+    _place: tuple[float, float] | None  # the shift and scale that `adapt` found
+    _novelty: Novelty | None
+
+    def _fit(self, X: Any, y: np.ndarray) -> Bundle:
+        self._strangers = self._place = None
+        embedded = super()._fit(X, y)
+        self._novelty = Novelty.learn(X, y)
+        return embedded | {"novelty": self._novelty_of(X)}
+
+    def _note_trials(self, names: np.ndarray, pairs: Pairs, combined: np.ndarray) -> None:
+        scores, n_speakers = combined[~pairs.target], len(set(names[pairs.model]))
+        self._strangers = Strangers(float(scores.mean()), float(scores.std()) or 1.0, n_speakers)
+        self._place = None
+
+    def _relearnt(self, X: Any, y: np.ndarray) -> Self:
+        scorer = super()._relearnt(X, y)
+        scorer._widen_novelty(X)
+        return scorer._resettled()
+
+    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+        if self._strangers is None:
+            raise ValueError(
+                "adapt needs the scores of strangers that a model notes when it is calibrated, but "
+                "this one has none. Fit it again on enough speakers, or call refit_thresholds."
+            )
+        scorer = adapted_to(self, X, doubles)
+        scorer._widen_novelty(X)
+        return scorer._resettled()
+
+    def _widen_novelty(self, X: Any) -> None:
+        self._novelty = self._novelty and self._novelty.with_place(X)
+
+    def _resettled(self) -> Self:
+        if not hasattr(self, "speakers_"):
+            return self
+        return self._holding(self._settled(self.speakers_), self.classes_)
+
+    def _novelty_of(self, X: Any) -> np.ndarray:
+        """How far each row lies from the training vectors, of shape (n_recordings, 2)."""
+        return np.zeros((len(X), 2)) if self._novelty is None else self._novelty.distances(X)
+
+    def _embed(self, X: Any) -> Bundle:
+        return super()._embed(X) | {"novelty": self._novelty_of(X)}
+
+    def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
+        return super()._enroll(embedded, groups) | {"site": unguarded(len(groups))}
+
+    def _standard(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        """Scores (n_tests, n_speakers) on which strangers have mean 0 and deviation 1."""
+        assert self._strangers is not None
+        shift, scale = self._place or (0.0, 1.0)
+        combined = super()._score(embedded, speakers)
+        return ((combined - self._strangers.mean) / self._strangers.deviation - shift) / scale
+
+    def _novel_shares(self, embedded: Bundle) -> np.ndarray:
+        if self._novelty is None:
+            return np.zeros(n_rows(embedded))
+        return self._novelty.shares(embedded["novelty"])
+
+    def _with_lifts(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
+        """The standard scores, and what each test would score against a stranger of that place."""
+        site, n_speakers = speakers["site"], n_rows(speakers)
+        lifts = np.sqrt(self._novel_shares(embedded))[:, None] * site["reach"]
+        rows, doubles = held_rows(site["doubles"])
+        # In one call, since a test's cohort scores cost most.
+        bare = {name: part for name, part in speakers.items() if name != "site"}
+        scores = self._standard(embedded, join_rows(bare, *doubles or ()))
+        if len(rows):
+            lifts[:, rows] = scores[:, n_speakers:].reshape(len(scores), -1, len(rows)).mean(axis=1)
+        return scores[:, :n_speakers], lifts
+
+    def _guarded(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        """The standard scores, with each speaker's correction."""
+        return corrected(*self._with_lifts(embedded, speakers), speakers["site"])
+
+    def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        if self._strangers is None or not (self._place or speakers["site"]["is_guarded"].any()):
+            return super()._score(embedded, speakers)
+        return self._strangers.mean + self._strangers.deviation * self._guarded(embedded, speakers)
+
+    def _doubles(self, recordings: list[np.ndarray], names: np.ndarray, doubles: Doubles) -> Bundle:
+        """Enrol the doubles of speakers who have these rows: one bundle for each speed."""
+        kept = [rows[:_MAX_DOUBLED] for rows in recordings]
+        groups = Groups(np.repeat(np.arange(len(kept)), list(map(len, kept))), names)
+        enroll = super()._enroll
+        return tuple(enroll(doubles(np.concatenate(kept), speed), groups) for speed in SPEEDS)
+
+    def _note_own_lifts(self, probes: Bundle, speakers: Bundle, rows: np.ndarray) -> None:
+        """Measure the speakers at `rows` by a recording of their own, in place."""
+        site = speakers["site"]
+        for span in spans(len(rows), _MAX_PEERS):
+            own, some = take_rows(probes, np.arange(span.start, span.stop)), rows[span]
+            scores, lifts = map(np.diagonal, self._with_lifts(own, take_rows(speakers, some)))
+            has_doubles, shares = site["doubles"].part_of[some] > 0, self._novel_shares(own)
+            site["reach"][some] = np.where(has_doubles, 0, np.sqrt(shares) * scores)
+            site["lift"][some] = np.where(has_doubles, lifts, shares * scores)
+
+    def _enroll_guarded(
+        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+    ) -> Bundle:
+        speakers = self._enroll(embedded, groups)
+        if self._strangers is None:
+            return speakers
+        site, recordings = speakers["site"], groups.rows()
+        chosen = np.arange(len(groups)) if alone else _evenly(len(groups), _MAX_PEERS)
+        probes = take_rows(embedded, np.array([recordings[k][0] for k in chosen]))
+        if doubles is not None:
+            blocks = [
+                self._doubles([recordings[k] for k in some], groups.names[some], doubles)
+                for some in (chosen[span] for span in spans(len(chosen), _DOUBLED_AT_ONCE))
+            ]
+            site["doubles"] = sparse_rows(len(groups), chosen, join_rows(*blocks))
+        site["is_guarded"][:] = True
+        if alone or (kept := _detached_or_none(probes)) is None:
+            self._note_own_lifts(probes, speakers, chosen)
+            site["alone"][chosen] = alone_weights(site["lift"][chosen], 0, bool(self._place))
+        else:
+            site["probe"] = sparse_rows(len(groups), chosen, kept)
+        return speakers
+
+    def _settled(self, speakers: Bundle) -> Bundle:
+        rows, probes = held_rows(speakers["site"]["probe"])
+        if self._strangers is None or not len(rows):
+            return speakers
+        old = speakers["site"]
+        speakers = speakers | {"site": old | {name: old[name].copy() for name in ("lift", "reach")}}
+        self._note_own_lifts(probes, speakers, rows)
+        scores, lifts = self._with_lifts(probes, take_rows(speakers, rows))
+        site = settled(speakers["site"], rows, scores, lifts, bool(self._place))
+        if len(rows) > _MAX_PEERS:  # so that a gallery which grows by ones stays light
+            is_kept = site["alone"] > 0
+            is_kept[rows[_evenly(len(rows), _MAX_PEERS)]] = True
+            site |= {name: _thinned(site[name], is_kept) for name in ("probe", "doubles")}
+        return speakers | {"site": site}
+
+    def _lifts(self, speakers: Bundle) -> np.ndarray:
+        """How far each speaker's place lifts scores, as far as that is known."""
+        site = speakers["site"]
+        adapted_by = self._place[0] if self._place else 0.0
+        return adapted_by + site["shift"] + site["alone"] * (site["lift"] - site["shift"])
+
+    def _check_can_decide(self, speakers: Bundle, question: Question) -> None:
+        if self._strangers is not None and self._strangers.n_speakers < MIN_SPEAKERS:
+            raise ValueError(
+                f"{question.call} needs a threshold, but this model had too few speakers to "
+                f"calibrate: {self._strangers.n_speakers}, where {MIN_SPEAKERS} are the least and "
+                "dozens are better. Fit it on background speakers, then enroll these people."
+            )
+        site = speakers["site"]
+        limits = np.where(site["doubles"].part_of, *_REFUSED_FROM.values())
+        is_refused = (site["lift"] > limits) & ~site["has_peers"]
+        if self._place is None and is_refused.any() and is_refused.mean() >= 0.5:
+            raise ValueError(
+                f"{question.call} cannot vouch for its answer: the recordings are unlike those "
+                "that the model was trained on (another room, noise or bandwidth, say), so "
+                "strangers would pass for each other. Call adapt(model, recordings) with "
+                "unlabelled recordings from there"
+                + ("." if question.call == "compare" else ", or enroll five people or more.")
+            )
+
+
+def _evenly(n_items: int, limit: int) -> np.ndarray:
+    return np.unique(np.linspace(0, n_items - 1, limit).round().astype(np.int64))
+
+
+def _thinned(sparse: Bundle, is_kept: np.ndarray) -> Bundle:
+    rows, held = held_rows(sparse)
+    if held is None:
+        return sparse
+    places = np.flatnonzero(is_kept[rows])
+    return sparse_rows(len(is_kept), rows[places], take_rows(held, places))
+
+
+def _detached_or_none(probes: Bundle) -> Bundle | None:
+    try:
+        return detached(probes)
+    except TypeError:  # still audio, which a model never keeps
+        return None

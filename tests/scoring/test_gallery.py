@@ -1,0 +1,127 @@
+"""Decisions on embeddings that share a shift which training never had."""
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import spkverif as sv
+from spkverif.core.speakers import Groups
+
+WIDTH = 96
+SHIFT = np.random.default_rng(7).normal(size=WIDTH) * 0.9
+SYSTEMS = {
+    "cosine": sv.Calibrated(sv.SNorm(sv.CosineScorer())),
+    "plda": sv.Calibrated(sv.PLDA()),
+    "by gender": sv.ByCondition(sv.Calibrated(sv.CosineScorer()), "gender"),
+    "vote": sv.VotingEnsemble(
+        [("a", sv.CosineScorer()), ("b", make_pipeline(sv.NAPTransform(3), sv.CosineScorer()))]
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def abroad(embeddings):
+    def make(*shape, seed):
+        X = embeddings(*shape, seed=seed, width=WIDTH, noise=0.9)
+        return sv.Vectors(X.array + SHIFT, X.table)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def models(embeddings):
+    X = embeddings(240, 3, width=WIDTH, noise=0.9)
+    return {name: model.fit(X, X.table["speaker"]) for name, model in SYSTEMS.items()}
+
+
+def accepted(staff, X):
+    rate = None if isinstance(staff, sv.VotingEnsemble) else 0.01
+    return staff.transform(X) >= sv.decision_thresholds(staff, false_alarm=rate)
+
+
+def rates(model, abroad, n_enrolled):
+    strangers, outcomes = abroad(200, 1, seed=1), []
+    for seed in range(2, 12):
+        known = abroad(n_enrolled, 2, seed=seed)
+        staff = sv.enroll(model, known[::2], known.table["speaker"][::2])
+        outcomes.append([accepted(staff, strangers).mean(), accepted(staff, known[1::2]).trace()])
+    return np.mean(outcomes, axis=0) / [1, n_enrolled]
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_the_enrolled_people_correct_for_what_they_share(models, abroad, name):
+    trials = sv.evaluate(models[name], abroad(40, seed=1)).trials
+    assert np.mean(trials.score[~trials.target] > 0) > 0.2
+    false_alarms, hits = rates(models[name], abroad, 12)
+    assert false_alarms < 0.025 and hits > 0.5
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_one_person_is_refused_until_the_model_is_adapted(models, abroad, name):
+    far = abroad(1, 1, seed=1)
+    staff = sv.enroll(models[name], sv.Vectors(far + 2 * SHIFT, far.table), ["far"])
+    with pytest.raises(ValueError, match="adapt"):
+        accepted(staff, far)
+    false_alarms, hits = rates(sv.adapt(models[name], abroad(40, 3, seed=20)), abroad, 1)
+    assert false_alarms < 0.025 and hits > 0.3
+
+
+@pytest.mark.parametrize("n_people", [1, 2, 5])
+def test_one_person_under_two_labels_is_no_evidence(models, embeddings, n_people):
+    known = embeddings(n_people, 3, seed=1, width=WIDTH, noise=0.5)
+    labels = [*known.table["speaker"][::3], "twice"]
+    staff = sv.enroll(models["cosine"], known[np.r_[0 : len(known) : 3, 1]], labels)
+    assert sv.verify(staff, known[2::3], labels[:-1], false_alarm=0.01).all()
+
+
+def test_the_order_of_enrolment_does_not_matter(models, abroad):
+    known, tests = abroad(8, 1, seed=1), abroad(5, 1, seed=2)
+    labels, staff = known.table["speaker"], sv.unenroll(models["cosine"], models["cosine"].classes_)
+    for row in reversed(range(8)):
+        staff = sv.enroll(staff, known[[row]], [labels[row]], keep=True)
+    at_once = sv.enroll(models["cosine"], known, labels)
+    np.testing.assert_allclose(staff.transform(tests), at_once.transform(tests), atol=1e-6)
+
+
+def test_adapt_counts_a_talkative_speaker_once(models, abroad):
+    others, regular = abroad(30, 1, seed=20), abroad(1, 75, seed=21)
+    adapted = sv.adapt(models["cosine"], np.vstack([others, regular[5:]]))
+    assert rates(adapted, abroad, 1)[0] < 0.025
+    staff = sv.enroll(adapted, regular[:1], ["regular"])
+    assert sv.verify(staff, regular[1:5], "regular", false_alarm=0.01).mean() > 0.5
+
+
+def test_adapt_leaves_its_source_as_it_is(models, abroad):
+    X, model = abroad(30, seed=1), models["cosine"]
+    before = model.transform(X)
+    assert list(sv.adapt(model, X).classes_) == list(model.classes_)
+    np.testing.assert_array_equal(model.transform(X), before)
+    with pytest.raises(TypeError, match="Calibrated"):
+        sv.adapt(model.estimator_, X)
+
+
+def test_recentring_a_cosine_whitens_by_the_places_second_moments():
+    random = np.random.default_rng(0)
+    train, place, enrolled, tests = random.normal(size=(4, 12, 40)) + random.normal(size=(4, 1, 40))
+    scorer = sv.CosineScorer().fit(train, np.arange(12))
+    units = [scorer._embed(X) for X in (place, enrolled, tests)]
+    moved = scorer._recentred(units[0], np.full(12, 1 / 12))
+    metric = np.linalg.inv(units[0].T @ units[0] / 12 + (0.007 + 2 / 40) * np.eye(40))
+    expected = [
+        [t @ metric @ e / np.sqrt((t @ metric @ t) * (e @ metric @ e)) for e in units[1]]
+        for t in units[2]
+    ]
+    scores = moved.scorer._score(moved.scorer._embed(tests), moved.speakers(units[1]))
+    np.testing.assert_allclose(scores, expected, atol=1e-9)
+
+
+def test_recentring_plda_is_enrolling_and_testing_about_the_places_mean(embeddings):
+    X, new = embeddings(), embeddings(6, seed=1)
+    scorer = sv.PLDA().fit(X, X.table["speaker"])
+    embedded, groups = scorer._embed(new), Groups.by_label(np.repeat([0, 1, 2], [1, 5, 12]))
+    moved = scorer._recentred(embedded[:4], np.full(4, 0.25))
+    centred = embedded - embedded[:4].mean(axis=0)
+    scores = moved.scorer._score(
+        moved.scorer._embed(new), moved.speakers(scorer._enroll(embedded, groups))
+    )
+    np.testing.assert_allclose(scores, scorer._score(centred, scorer._enroll(centred, groups)))
