@@ -22,6 +22,7 @@ MAX_LIST_BYTES = 2**31
 MAX_COLUMNS = 4096
 _MAX_TITLE_LINES = 50
 _MAX_HEADER_CHARACTERS = 100_000
+_BLOCK_CHARACTERS = 2**20
 _PADDING = " \t\n\xa0\u202f\u3000\u200b\ufeff"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
@@ -108,6 +109,28 @@ def _quoting(body: str, delimiter: str, first_line: int, width: int) -> int:
     return csv.QUOTE_MINIMAL
 
 
+def _split(lines: str, delimiter: str, quoting: int, first_line: int, width: int) -> np.ndarray:
+    """Return the cells of whole lines, of shape (n_lines, width + 1)."""
+    # A first row with one spare cell fixes the width, and lets rows end in a delimiter.
+    ruler = delimiter.join("-" * (width + 1)) + "\n"
+    try:
+        return pd.read_csv(
+            io.BytesIO((ruler + lines).encode()),
+            sep=r"\s+" if delimiter == " " else delimiter,
+            quoting=quoting,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        ).to_numpy()[1:]
+    except pd.errors.ParserError as error:
+        if found := re.search(r"in line (\d+), saw", str(error)):
+            raise ValueError(_too_wide(int(found[1]) + first_line - 2, width)) from None
+        raise ValueError(f"a quotation mark is never closed ({error}).") from None
+
+
 def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.DataFrame:
     """Split the lines from `first_line` on into `width` columns; " " is any white space."""
     if width > MAX_COLUMNS:
@@ -119,29 +142,21 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
 
     if "# " in body:
         body = re.sub(r"(?m)^# .*", unless_comment, body)
-    # A first row with one spare cell fixes the width, and lets rows end in a delimiter.
-    ruler = delimiter.join("-" * (width + 1)) + "\n"
-    try:
-        raw = pd.read_csv(
-            io.BytesIO((ruler + body).encode()),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            quoting=_quoting(body, delimiter, first_line, width),
-            header=None,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).iloc[1:]
-    except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+), saw", str(error)):
-            raise ValueError(_too_wide(int(found[1]) + first_line - 2, width)) from None
-        raise ValueError(f"a quotation mark is never closed ({error}).") from None
-    columns = [raw[column].to_numpy() for column in raw]
+    quoting = _quoting(body, delimiter, first_line, width)
+    blocks: list[np.ndarray] = []
+    position, last_line = 0, first_line
+    while position < len(body) or not blocks:
+        # pandas hashes the cells, which is quick while they fit in the cache. Quotes span lines.
+        size = _BLOCK_CHARACTERS if quoting == csv.QUOTE_NONE else len(body)
+        end = body.find("\n", position + size) + 1 or len(body)
+        blocks.append(_split(body[position:end], delimiter, quoting, last_line, width))
+        position, last_line = end, last_line + len(blocks[-1])
+    lines = pd.RangeIndex(first_line, last_line)
+    columns = [np.concatenate([block[:, n] for block in blocks]) for n in range(width + 1)]
     if delimiter != " " or not body.isascii():
         may_be_escaped = delimiter != " " and ("'" in body or '="' in body)
         clean = _clean if may_be_escaped else methodcaller("strip", _PADDING)
-        columns = [np.fromiter(map(clean, column), object, len(raw)) for column in columns]
-    lines = pd.RangeIndex(first_line, first_line + len(raw))
+        columns = [np.fromiter(map(clean, column), object, len(lines)) for column in columns]
     if (extra := columns.pop().astype(bool)).any():
         raise ValueError(_too_wide(lines[extra.argmax()], width))
     cells = pd.DataFrame(dict(enumerate(columns)), lines, dtype=object, copy=False)

@@ -72,14 +72,15 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
     _require_columns(key, _IDS, "key")
     if "target" in key and key["target"].nunique() < 2:
         raise ValueError("The key needs both target and non-target trials, but has one kind.")
-    both = pd.concat([scores[_IDS], key[_IDS].astype(str)])
-    (models, _), (tests, names) = (pd.factorize(both[column]) for column in _IDS)
-    trial = models * len(names) + tests
-    if trial.max() > 4 * len(trial):  # Too sparse a grid to give each cell a place.
-        trial = np.unique(trial, return_inverse=True)[1]
+    # Sorting 64-bit hashes keeps its pace where a table of millions of ids outgrows the cache.
+    hashes = [
+        np.fromiter(map(hash, zip(*ids.to_numpy(object).T, strict=True)), np.int64, len(ids))
+        for ids in (scores[_IDS], key[_IDS].astype(str))
+    ]
+    distinct, trial = np.unique(np.concatenate(hashes), return_inverse=True)
     scored, wanted = trial[: len(scores)], trial[len(scores) :]
 
-    score_of = np.full(trial.max() + 1, np.nan)
+    score_of = np.full(len(distinct), np.nan)
     score_of[scored] = scores["score"]
     if (differs := score_of[scored] != scores["score"]).any():
         raise ValueError(f"{path} gives two different scores for {_pairs(scores[differs])}.")

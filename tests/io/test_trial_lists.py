@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spkverif.io import read_enrollment, read_scores, read_trials, write_scores
+from spkverif.io import _tables, read_enrollment, read_scores, read_trials, write_scores
 
 
 @pytest.fixture
@@ -110,6 +110,21 @@ def test_key_of_2006(put):
 def test_bad_lists(put, text, message):
     with pytest.raises(ValueError, match=f"list.txt.*{message}"):
         read_trials(put(text))
+
+
+@pytest.mark.parametrize("line", range(2, 10))
+@pytest.mark.parametrize("delimiter", " ,")
+def test_bad_lines_are_found_at_the_seams_of_blocks(put, monkeypatch, line, delimiter):
+    monkeypatch.setattr(_tables, "_BLOCK_CHARACTERS", 30)
+
+    def read(row):
+        rows = [row if number == line else "a b target" for number in range(1, 12)]
+        return read_trials(put("\n".join(rows).replace(" ", delimiter)))
+
+    assert len(read("")) == 10
+    for row in ("a b target x", "a b target x y", "a b"):
+        with pytest.raises(ValueError, match=f"line {line} has (more|fewer)"):
+            read(row)
 
 
 def test_columns_settle_an_ambiguous_list(put):
