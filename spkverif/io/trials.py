@@ -91,6 +91,10 @@ def parse_trials(
     if "score" in cells:
         parsed["score"] = tables.parse_numbers(cells["score"])
         tables.refuse(cells["score"], parsed["score"].isna(), "Every trial needs a number.")
+        is_guess = not (has_header or columns or expect_scores) and cells.shape[1] == 3
+        if is_guess and parsed["score"].isin([0, 1]).all():  # as numpy.savetxt spells labels
+            parsed["target"] = parsed.pop("score").astype(bool)
+            used.append("score")
     for name in cells.columns.drop([*parsed, *used], errors="ignore"):
         parsed[name] = cells[name] if name == test else _parse_condition(cells[name])
     return tables.finish(parsed)

@@ -45,6 +45,7 @@ LISTS = [
     ("007 a/-x/1.wav target\nNA  -b\tnontarget\n", PLAIN | TARGET),
     ("# a comment\n\n1 007 a/-x/1.wav\n0 NA -b\n", PLAIN | TARGET),
     ("007 a/-x/1.wav 1\nNA -b 0\n", PLAIN | TARGET),
+    ("1.00e+00 007 a/-x/1.wav\n0.00e+00 NA -b\n", PLAIN | TARGET),
     ("1.0 007 a/-x/1.wav\n0.0 NA -b\n", PLAIN | TARGET),
     ("007 a/-x/1.wav\nNA -b\n", PLAIN),
     ("1.5 target\n-2 nontarget\n", TARGET | SCORE),
