@@ -55,5 +55,20 @@ def test_stored_models_score_and_enrol_as_they_did(version):
             np.testing.assert_allclose(now, then, rtol=0.01, atol=0.01 * then.std(), err_msg=name)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_speakers_stay_as_others_come_and_go(version, tmp_path):
+    models, recordings, table, _ = sv.load(FOLDER / f"format_{version}.skops")
+    newcomer = table.assign(path=recordings)[:1]
+    for name, model in models.items():
+        staff = sv.unenroll(sv.enroll(model, newcomer, ["~new"], keep=True), model.classes_[:1])
+        sv.save(staff, tmp_path / name)
+        staff = sv.load(tmp_path / name)
+        assert list(staff.classes_) == [*model.classes_[1:], "~new"]
+        if version == 1:  # later galleries correct their scores as they grow
+            now, then = staff.transform(recordings)[:, :-1], model.transform(recordings)[:, 1:]
+            np.testing.assert_allclose(now, then, atol=1e-3, err_msg=name)
+
+
 if __name__ == "__main__":
     write_current_version()

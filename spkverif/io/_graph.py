@@ -21,6 +21,7 @@ import scipy.sparse
 from sklearn.utils import Bunch
 
 from ..core.store import StoredArray
+from ._distributions import build_distribution, is_distribution, take_distribution_apart
 from ._trust import check_state, name_of, resolve
 
 _SCALARS = (type(None), bool, int, float, str)
@@ -78,11 +79,11 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
     if isinstance(value, PurePath):
         return "path", str(value)
     if kind is joblib.Memory:
-        return "same", value.location and str(
-            value.location
-        )  # Pipeline takes the folder just as well.
+        return "same", value.location and str(value.location)  # Pipeline takes a folder too
     if kind is functools.partial:
         return "partial", value.func, value.args, value.keywords
+    if is_distribution(value):
+        return "distribution", *take_distribution_apart(value)
     if kind.__module__.startswith("pandas"):
         return _take_pandas_apart(value)
     if hasattr(value, "__qualname__") and not inspect.ismethod(value):
@@ -151,6 +152,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "same": lambda value: value,
     "partial": lambda function, args, keywords: functools.partial(function, *args, **keywords),
     "loss": _loss,
+    "distribution": build_distribution,
     "na": lambda: pd.NA,
     "table": _table,
     "series": lambda values, index, name: pd.Series(values, index, values.dtype, name),

@@ -1,11 +1,20 @@
 """Bringing the objects of an older model file up to date, so that they score as they did."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.rows import n_rows, sparse_rows
+from ._trust import OWN
+
+
+class Migration(NamedTuple):
+    """What turns a file of one version into the next, in place."""
+
+    edit_records: Callable[[list[list[Any]]], None]  # before any class is looked up
+    edit_objects: Callable[[list[Any]], None]  # once all are built
+
 
 #: What version 1 lacks, by class name. Subclasses are meant too.
 _NEW_IN_2: dict[str, Callable[[], dict[str, Any]]] = {
@@ -40,13 +49,20 @@ def _complete_bundle(bundle: dict[str, Any]) -> None:
     )
 
 
-def _from_version_1(objects: list[Any]) -> None:
+def _drop_modules(records: list[list[Any]]) -> None:
+    """Version 1 named our classes and functions with their modules."""
+    for record in records:
+        if record[0] in ("object", "named", "enum", "namedtuple") and record[1].startswith(OWN):
+            record[1] = OWN + record[1].rpartition(".")[2]
+
+
+def _add_attributes(objects: list[Any]) -> None:
     for thing in objects:
         is_bundle = type(thing) is dict and isinstance(thing.get("members"), tuple)
         if is_bundle and thing.keys() <= {"members", "size", "corpus", "condition"}:
             _complete_bundle(thing)
         for kind in type(thing).__mro__:
-            if kind.__module__.startswith("spkverif."):
+            if kind.__module__.startswith(OWN):
                 is_fitted = not {"training_speakers_", "tree_"}.isdisjoint(
                     getattr(thing, "__dict__", ())
                 )
@@ -55,5 +71,5 @@ def _from_version_1(objects: list[Any]) -> None:
                         vars(thing).update(table[kind.__name__]())
 
 
-#: ``MIGRATIONS[n]`` changes all the objects of a version n file, in place, into version n + 1's.
-MIGRATIONS = {1: _from_version_1}
+#: By the version that each starts from.
+MIGRATIONS = {1: Migration(_drop_modules, _add_attributes)}

@@ -7,12 +7,14 @@ estimator can hold it. So nothing is admitted that runs text, or reads or writes
 import importlib
 import inspect
 import re
+import sys
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-_IMPORTABLE = re.compile(r"(spkverif|sklearn)(\.\w+)+")
+OWN = "spkverif."
+_IMPORTABLE = re.compile(r"sklearn(\.\w+)+")
 _BARRED = re.compile(
     r"\.(io|datasets|parallel|store|feature_extraction|externals|tests|conftest|_testing"
     r"|_build_utils|experimental|__main__)\b"
@@ -39,8 +41,38 @@ _RESPONSES = (None, "auto", "predict", "predict_proba", "predict_log_proba", "de
 
 
 def name_of(thing: Any) -> str:
-    """The full name of a class or function."""
-    return f"{thing.__module__}.{thing.__qualname__}"
+    """The name of a class or function in a file. Ours leave out the module, so that it can move."""
+    module = f"{thing.__module__}."
+    return (OWN if module.startswith(OWN) else module) + thing.__qualname__
+
+
+def _own(name: str) -> Any:
+    """Find one of our classes or functions. Importing spkverif loads all that a model can hold."""
+    attribute = name.removeprefix(OWN)
+    if attribute in vars(sys.modules["spkverif"]):
+        return vars(sys.modules["spkverif"])[attribute]
+    found = [
+        thing
+        for path, module in list(sys.modules.items())
+        if path.startswith(OWN)
+        and getattr(thing := vars(module).get(attribute), "__module__", None) == path
+    ]
+    if len(found) != 1:
+        raise AttributeError(name)
+    return found[0]
+
+
+def _find(name: str) -> Any:
+    """Return what `name` stands for, or None if it lies where a file may not look."""
+    module, _, attribute = name.rpartition(".")
+    try:
+        if f"{module}." == OWN:
+            return _own(name)
+        if _IMPORTABLE.fullmatch(module) and not _BARRED.search(module):
+            return getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError):
+        raise TypeError(f"it holds {name}, which this installation does not have") from None
+    return None
 
 
 def resolve(name: str, trusted: dict[str, Any], *, as_value: bool = False) -> Any:
@@ -49,14 +81,10 @@ def resolve(name: str, trusted: dict[str, Any], *, as_value: bool = False) -> An
         return trusted[name]
     if as_value and (plain := [thing for thing in _PLAIN if name_of(thing) == name]):
         return plain[0]
-    module, _, attribute = name.rpartition(".")
-    if _IMPORTABLE.fullmatch(module) and not _BARRED.search(module):
-        try:
-            thing = getattr(importlib.import_module(module), attribute)
-        except (ImportError, AttributeError):
-            raise TypeError(f"it holds {name}, which this installation does not have") from None
-        if (_is_pure_function if as_value else _is_data_class)(thing) and name_of(thing) == name:
-            return thing
+    thing = _find(name)
+    is_harmless = _is_pure_function(thing) if as_value else _is_data_class(thing)
+    if is_harmless and name_of(thing) == name and not _BARRED.search(thing.__module__):
+        return thing
     raise TypeError(
         f"it holds {name}, which is not known to be safe. If you trust it, pass the class or "
         "function itself in trusted=[...], to both save and load"
@@ -65,8 +93,7 @@ def resolve(name: str, trusted: dict[str, Any], *, as_value: bool = False) -> An
 
 def _is_data_class(thing: Any) -> bool:
     return isinstance(thing, type) and (
-        issubclass(thing, BaseEstimator)
-        or thing.__module__.startswith(("spkverif.", *_SKLEARN_HELPERS))
+        issubclass(thing, BaseEstimator) or thing.__module__.startswith((OWN, *_SKLEARN_HELPERS))
     )
 
 

@@ -113,9 +113,12 @@ def _read_manifest(file: Path) -> dict[str, Any]:
 def _restore(file: Path, manifest: dict[str, Any], extras: dict[str, Any]) -> Any:
     import skops.io
 
-    classes = [name for name, thing in extras.items() if isinstance(thing, type)]
+    classes = [thing for thing in extras.values() if isinstance(thing, type)]
     graph, leaves = manifest["graph"], skops.io.load(file, trusted=[*_DATA_TYPES, *classes])
+    migrations = [MIGRATIONS[version] for version in range(manifest["version"], FORMAT_VERSION)]
+    for migration in migrations:
+        migration.edit_records(graph["records"])
     model, objects = rebuild(graph, leaves, extras)
-    for version in range(manifest["version"], FORMAT_VERSION):
-        MIGRATIONS[version](objects)
+    for migration in migrations:
+        migration.edit_objects(objects)
     return model

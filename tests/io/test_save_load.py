@@ -1,5 +1,9 @@
 import json
+import re
+import sys
+import types
 import zipfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -17,7 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.svm import SVC
@@ -26,7 +30,9 @@ from sklearn.tree._tree import Tree
 import spkverif as sv
 from spkverif.core.containers import Features, Statistics, Vectors
 from spkverif.core.mixture import Mixture
+from spkverif.core.rows import Partition
 from spkverif.io import load, models, save
+from spkverif.io._migration import Migration
 
 X = np.random.default_rng(0).normal(size=(30, 5))
 Y = np.array(["ann", "bob", "007"] * 10, object)
@@ -171,8 +177,12 @@ def test_trusted_parts(path):
     [
         "builtins.eval",
         "numpy.load",
+        "spkverif.save",
+        "spkverif.io",
+        "spkverif.atomic_path",
+        "spkverif.StoredArray",
+        "spkverif.Migration",
         "spkverif.io.models.save",
-        "spkverif.core.store.atomic_path",
         "spkverif.core.containers.os",
         "sklearn.datasets._base.load_files",
         "sklearn.metrics._scorer.get_scorer",
@@ -195,16 +205,20 @@ def test_edited_files_cannot_choose_a_method(path):
 
 
 def test_newer_files_are_refused_and_older_ones_migrated(path, monkeypatch):
-    def add_one(graph, leaves):
-        leaves[0] += 1
+    def rename(records):
+        records[0][1] = "spkverif.PLP"
 
-    save(np.zeros(1), path)
+    def add_one(objects):
+        objects[0].n_cepstra += 1
+
+    save(sv.MFCC(5), path)
+    now = models.FORMAT_VERSION
     with monkeypatch.context() as patch:
-        patch.setattr(models, "FORMAT_VERSION", 2)
-        patch.setattr(models, "_MIGRATIONS", {1: add_one})
-        assert load(path) == 1
+        patch.setattr(models, "FORMAT_VERSION", now + 1)
+        patch.setattr(models, "MIGRATIONS", {now: Migration(rename, add_one)})
+        assert type(load(path)) is sv.PLP and load(path).n_cepstra == 6
         save(np.zeros(1), path)
-    with pytest.raises(ValueError, match="version 2.*newer"):
+    with pytest.raises(ValueError, match=f"version {now + 1}.*newer"):
         load(path)
 
 
@@ -255,3 +269,56 @@ def test_search_with_our_scorer_and_splitter(path):
         sv.enroll(model, vectors[:2], [99, 99], keep=True) for model in (search, loaded)
     )
     np.testing.assert_array_equal(after.transform(vectors), before.transform(vectors))
+
+
+def test_search_with_scipy_distributions(path):
+    space = {
+        "C": stats.loguniform(0.1, 10),
+        "degree": stats.randint(low=1, high=4),
+        "gamma": stats.expon(scale=0.5),
+        "coef0": stats.uniform,
+    }
+    search = RandomizedSearchCV(SVC(), space, n_iter=3, cv=2, random_state=0).fit(X, Y)
+    loaded = round_trip(search, path)
+    assert loaded.fit(X, Y).cv_results_["params"] == search.cv_results_["params"]
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [('"expon"', '"describe"', "not a distribution"), ("0.125", '"text"', "not numbers")],
+)
+def test_edited_files_get_only_distributions_from_scipy(path, old, new, message):
+    save(stats.expon(0.125), path)
+    rewrite(path, old, new)
+    with pytest.raises(ValueError, match=message):
+        load(path)
+
+
+def test_a_home_made_distribution_is_not_taken_for_scipys(path):
+    with pytest.raises(TypeError, match="Cannot save"):
+        save(stats.rv_discrete(name="randint", values=([1, 2], [0.5, 0.5])), path)
+
+
+def test_moving_a_module_changes_no_file(path, monkeypatch):
+    def graph():
+        save(things, path)
+        with zipfile.ZipFile(path) as archive:
+            return archive.read("spkverif.json")
+
+    things = [sv.CMN(), sv.SRE2006, sv.neg_eer, Partition(np.zeros(1), {})]
+    moving = [*map(type, things[:2]), sv.neg_eer, Partition]
+    before = graph()
+    elsewhere = types.ModuleType("spkverif.elsewhere")
+    monkeypatch.setitem(sys.modules, elsewhere.__name__, elsewhere)
+    for thing in moving:
+        monkeypatch.delattr(sys.modules[thing.__module__], thing.__name__)
+        monkeypatch.setattr(thing, "__module__", elsewhere.__name__)
+        setattr(elsewhere, thing.__name__, thing)
+    assert type(load(path)[-1]) is Partition
+    assert graph() == before
+
+
+def test_no_two_of_our_classes_share_a_name():
+    sources = [file.read_text("utf-8") for file in Path(sv.__file__).parent.rglob("*.py")]
+    names = Counter(re.findall(r"(?m)^class (\w+)", "\n".join(sources)))
+    assert names["Partition"] == max(names.values()) == 1, names.most_common(3)
