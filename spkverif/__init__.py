@@ -44,10 +44,10 @@ from .frontend import (
     FrontEnd,
     SpectralSubtractionVAD,
     TranscriptVAD,
+    check_corpus,
 )
 from .gmm import GMMUBM, GaussianTree, MAPAdapter, SMAPAdapter
 from .io import (
-    check_corpus,
     load,
     read_audio,
     read_corpus,

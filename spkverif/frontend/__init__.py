@@ -1,6 +1,7 @@
 """From recordings to features."""
 
 from .cepstra import MFCC, PLP
+from .check import check_corpus
 from .front_end import FrontEnd
 from .normalization import CMN, FeatureWarper
 from .spectral_vad import SpectralSubtractionVAD
@@ -16,4 +17,5 @@ __all__ = [
     "FrontEnd",
     "SpectralSubtractionVAD",
     "TranscriptVAD",
+    "check_corpus",
 ]

@@ -2,7 +2,6 @@
 
 from ..core.conditions import normalize_gender
 from .audio import read_audio
-from .check import check_corpus
 from .corpus import read_corpus
 from .enrollment import read_enrollment
 from .features import read_features, read_vectors
@@ -11,7 +10,6 @@ from .scores import read_scores, write_scores
 from .trials import read_trials
 
 __all__ = [
-    "check_corpus",
     "load",
     "normalize_gender",
     "read_audio",

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import soundfile
 
-from spkverif.io import check_corpus, read_corpus
+from spkverif import check_corpus, read_corpus
 
 
 @pytest.fixture

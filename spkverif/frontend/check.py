@@ -10,9 +10,12 @@ import pandas as pd
 
 from ..core.parallel import thread_map
 from ..core.validation import is_one_recording
-from ._sides import talker_channel
-from .audio import read_audio
-from .corpus import list_recordings
+from ..io._sides import talker_channel
+from ..io.audio import read_audio
+from ..io.corpus import list_recordings
+from ._audio import open_audio
+from .recordings import Recording
+from .speech import find_speech
 
 _SILENCE_DB = -70
 _FRAME_SECONDS = 0.02
@@ -103,19 +106,10 @@ def _inspect(
     loudest = waveform[: len(waveform) // size * size].reshape(-1, size).std(axis=1).max()
     if loudest < 10 ** (_SILENCE_DB / 20):
         return problems | {"silent": f"never louder than {_SILENCE_DB} dB of full scale"}, None
-    if not _has_speech(waveform, rate):
+    if not len(find_speech(open_audio(Recording((waveform, rate), 0), None))):
         problems["no speech"] = "only other sounds, such as noise, tones or music"
     # Against the waveform's own extremes, since clipped audio is often turned down afterwards.
     at_peak = (waveform == waveform.max()) | (waveform == waveform.min())
     if (share := (np.count_nonzero(at_peak) - 2) / len(waveform)) > max_clipped:
         problems["clipped"] = f"{share:.1%} of the samples are at the peak"
     return problems, hashlib.sha256(waveform.data).digest()
-
-
-def _has_speech(waveform: np.ndarray, rate: int) -> bool:
-    # Imported late, because the front end reads audio through this package.
-    from ..frontend._audio import open_audio
-    from ..frontend.recordings import Recording
-    from ..frontend.speech import find_speech
-
-    return len(find_speech(open_audio(Recording((waveform, rate), 0), None))) > 0
