@@ -108,8 +108,7 @@ class GuardedScorer(HeldOutScorer):
         lifts = np.sqrt(self._novel_shares(embedded))[:, None] * site["reach"]
         rows, doubles = held_rows(site["doubles"])
         # In one call, since a test's cohort scores cost most.
-        bare = {name: part for name, part in speakers.items() if name != "site"}
-        scores = self._standard(embedded, join_rows(bare, *doubles or ()))
+        scores = self._standard(embedded, join_rows(_bare(speakers), *doubles or ()))
         if len(rows):
             lifts[:, rows] = scores[:, n_speakers:].reshape(len(scores), -1, len(rows)).mean(axis=1)
         return scores[:, :n_speakers], lifts
@@ -127,8 +126,8 @@ class GuardedScorer(HeldOutScorer):
         """Enrol the doubles of speakers who have these rows: one bundle for each speed."""
         kept = [rows[:_MAX_DOUBLED] for rows in recordings]
         groups = Groups(np.repeat(np.arange(len(kept)), list(map(len, kept))), names)
-        enroll = super()._enroll
-        return tuple(enroll(doubles(np.concatenate(kept), speed), groups) for speed in SPEEDS)
+        rows = np.concatenate(kept)
+        return tuple(_bare(self._enroll(doubles(rows, speed), groups)) for speed in SPEEDS)
 
     def _note_own_lifts(self, probes: Bundle, speakers: Bundle, rows: np.ndarray) -> None:
         """Measure the speakers at `rows` by a recording of their own, in place."""
@@ -202,6 +201,10 @@ class GuardedScorer(HeldOutScorer):
                 "unlabelled recordings from there"
                 + ("." if question.call == "compare" else ", or enroll five people or more.")
             )
+
+
+def _bare(speakers: Bundle) -> Bundle:
+    return {name: part for name, part in speakers.items() if name != "site"}
 
 
 def _evenly(n_items: int, limit: int) -> np.ndarray:

@@ -236,3 +236,10 @@ def test_the_html_diagram_shows_the_members():
     for ensemble in (sv.LinearFusion, sv.VotingEnsemble):
         html = estimator_html_repr(make_pipeline(sv.MAPAdapter(), ensemble(members)))
         assert "<label>by_angle</label>" in html and ">NAPTransform<" in html and ">PLDA<" in html
+
+
+def test_a_selector_enrols_from_audio(voices):
+    selector = sv.SystemSelector([("cosine", sv.CosineScorer())], "gender")
+    model = make_pipeline(sv.FrontEnd(normalize=None), sv.GMMUBM(4), sv.MAPAdapter(), selector)
+    staff = sv.enroll(model.fit(voices, voices.speaker), voices[:6], ["ann"] * 3 + ["bob"] * 3)
+    assert list(staff.predict(voices.iloc[[0, 3]])) == ["ann", "bob"]
