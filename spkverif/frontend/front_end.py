@@ -1,10 +1,7 @@
 """From recordings to features in one pass."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,16 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.containers import Features
-from ..core.models import is_scoring_through
 from ..core.origin import learns, made_by
-from ..core.silence import SCORED_AS_NOBODY, warn_of_silence
-from ..core.speech import SPEECH_SECONDS, NoSpeechError
-from ..core.store import StoredArray, cache_folder
+from ..core.speech import SPEECH_SECONDS
 from ..core.validation import check_choice, check_number
 from ..io._sources import MAX_RATE, MIN_RATE
 from ._audio import Audio, lowest_rate, open_audio
-from ._base import Part, map_recordings
-from .cache import cached
+from ._base import Part
+from ._reader import OTHER_SOUNDS, SILENT, AudioReader, is_vouched_for, refuse_unless_vouched_for
 from .cepstra import MFCC, PLP, Cepstra
 from .normalization import CMN, FeatureWarper, Normalizer
 from .recordings import Recording, existing_paths, split_corpus
@@ -35,7 +29,6 @@ _BY_NAME: dict[str, dict[str, type[Part]]] = {
     "normalize": {"warp": FeatureWarper, "cmn": CMN},
 }
 _BASES = {"cepstra": Cepstra, "vad": VAD, "normalize": Normalizer}
-_MAX_NAMED = 10
 
 
 def _resolve(role: str, value: Any) -> Any:
@@ -66,7 +59,7 @@ class _Chain:
     normalizers: list[Normalizer]
     speech_only: bool
 
-    def features(self, recording: Recording) -> np.ndarray:
+    def compute(self, recording: Recording) -> np.ndarray:
         audio = open_audio(recording, self.rate, bool(self.vad and self.vad._needs_other_side()))
         frames = self.cepstra._compute(audio, self.deltas)
         if self.vad is not None:
@@ -80,33 +73,31 @@ class _Chain:
     def _kept(self, audio: Audio, vad: VAD) -> np.ndarray:
         """Give the mask of the frames to keep, or raise a `NoSpeechError` with the reason."""
         length, step = self.cepstra._framing(self.rate)
-        is_vouched_for = getattr(audio.recording.distortion, "keeps_speech", False)
         if audio.is_constant():
-            reason = "it is silent"
+            reason = SILENT
         elif self.speech_only and (speech := speech_mask(audio, length, step)).any():
             if (mask := vad._detect_within(audio, length, step, speech)).any():
                 return mask
             reason = f"{type(vad).__name__} found no speech"
-        elif self.speech_only and not is_vouched_for:
-            reason = "only other sounds"
+        elif self.speech_only and not is_vouched_for(audio):
+            reason = OTHER_SOUNDS
         elif (mask := vad._detect(audio, length, step)).any():
             return mask
         else:
             reason = f"{type(vad).__name__} found no speech"
-        if is_vouched_for:
-            return np.ones(audio.count_frames(length, step), bool)
-        raise NoSpeechError(f"{audio.recording.name} ({reason})")
+        refuse_unless_vouched_for(audio, reason)
+        return np.ones(audio.count_frames(length, step), bool)
 
     def blank(self) -> np.ndarray:
         """Give a frame that stands for a recording without speech."""
         width = (self.cepstra.n_cepstra + bool(self.cepstra.energy)) * (1 + self.deltas)
         return np.zeros((1, width), np.float32)
 
-    def stored_features(self, folder: Path, settings: str, recording: Recording) -> StoredArray:
+    def signature(self, recording: Recording) -> bytes:
         speech = self.vad._signature(recording) if self.vad else b""
         if self.vad and self.speech_only:
             speech += detector_signature()
-        return cached(folder, settings, recording, speech, partial(self.features, recording))
+        return speech
 
     def settings(self) -> str:
         parts = [self.cepstra, *self.normalizers]
@@ -114,29 +105,7 @@ class _Chain:
         return repr((self.rate, self.deltas, described))
 
 
-def _or_refusal(compute: Callable[[Recording], Any], recording: Recording) -> Any:
-    """Return a refusal in place of raising it, so that the rest of the batch is heard too."""
-    try:
-        return compute(recording)
-    except NoSpeechError as refusal:
-        return refusal.with_traceback(None)  # which would keep the audio in memory
-
-
-def _check_for_speech(results: list[Any]) -> None:
-    """Raise one error for all the refusals among `results`."""
-    rows = [row for row, result in enumerate(results) if isinstance(result, NoSpeechError)]
-    if rows:
-        named = ", ".join(str(results[row]) for row in rows[:_MAX_NAMED])
-        more = f" and {len(rows) - _MAX_NAMED:,} more" if len(rows) > _MAX_NAMED else ""
-        raise NoSpeechError(
-            f"There is no speech in {named}{more}. Remove or replace such recordings, which "
-            "check_corpus lists. To analyse other sounds, give FrontEnd speech_only=False, or "
-            "vad=None to keep every frame.",
-            rows,
-        )
-
-
-class FrontEnd(Part):
+class FrontEnd(AudioReader):
     """Turns recordings into `Features`: cepstra, deltas, speech detection, then normalisation.
 
     A part is given as a transformer, or by name for its default settings. Either way its
@@ -166,6 +135,8 @@ default="energy"
     ----------
     sample_rate_ : int
     """
+
+    _WITHOUT_CHECK = "FrontEnd speech_only=False, or vad=None to keep every frame"
 
     def __init__(
         self,
@@ -228,19 +199,9 @@ default="energy"
             check_is_fitted(self)
         recordings, table = split_corpus(X)
         chain = self._chain(self.sample_rate_, recordings)
-        compute: Callable[[Recording], Any] = chain.features
-        if self.cache is not None:
-            compute = partial(chain.stored_features, cache_folder(self.cache), chain.settings())
-        results = map_recordings(partial(_or_refusal, compute), recordings)
-        is_heard = np.array([not isinstance(result, NoSpeechError) for result in results])
-        try:
-            _check_for_speech(results)
-        except NoSpeechError as error:
-            # A pipeline cannot skip rows, so they go on as blanks, which the scorer rejects.
-            if not is_scoring_through(self):
-                raise
-            warn_of_silence(error, SCORED_AS_NOBODY)
-            results = [r if ok else chain.blank() for r, ok in zip(results, is_heard, strict=True)]
+        results = self._analyse(chain, recordings)
+        is_heard = self._check_for_speech(results)
+        results = [r if ok else chain.blank() for r, ok in zip(results, is_heard, strict=True)]
         features = Features(results, table)
         step = chain.cepstra._framing(chain.rate)[1]
         features.table[SPEECH_SECONDS] = is_heard * features.lengths * step / chain.rate
