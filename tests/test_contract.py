@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
@@ -41,6 +42,7 @@ def from_audio(*back_end):
 CORANKS = {"nap__naptransform__corank": [1, 8]}
 CASES = [
     Case(sv.FrontEnd(sv.MFCC(6)), "audio", {"cepstra__n_cepstra": [4, 8]}),
+    Case(sv.Embedder(partial(np.quantile, q=[0.1, 0.3, 0.8])), "audio", {"max_pause": [0, 1]}),
     Case(sv.MFCC(), "audio", {"n_cepstra": [4, 8]}),
     Case(sv.PLP(), "audio", {"n_cepstra": [4, 8]}),
     Case(sv.EnergyVAD(), "audio", {"frame_step": [0.01, 0.02]}),
@@ -156,6 +158,8 @@ def completed(estimator, form):
     elif type(estimator).__name__.endswith("VAD"):
         front_end = sv.FrontEnd(sv.MFCC(6), vad=estimator)
         return make_pipeline(front_end, ubm, adapter, scorer), "frontend__vad"
+    elif isinstance(estimator, sv.Embedder):
+        rest = [scorer]
     elif isinstance(estimator, sv.GMMUBM):
         rest = [adapter, scorer]
     else:
@@ -347,8 +351,8 @@ def test_a_model_keeps_none_of_the_users_arrays(case, estimator, X, y):
 @every_estimator
 def test_save_and_load(estimator, X, y, tmp_path):
     model = estimator.fit(take(X, FIRST), y[FIRST])
-    sv.save(model, tmp_path / "model")
-    loaded = sv.load(tmp_path / "model")
+    sv.save(model, tmp_path / "model", trusted=[np.quantile])
+    loaded = sv.load(tmp_path / "model", trusted=[np.quantile])
     assert_same(output(loaded, X), output(model, X))
     if isinstance(model, Scorer):
         old, new = (

@@ -81,6 +81,12 @@ def test_front_end_em_and_statistics(client, corpus, features, statistics, tmp_p
     assert collected.table.equals(statistics.table)
 
 
+def test_an_embedder_with_a_lambda(client, corpus):
+    embedder = sv.Embedder(lambda waveform: np.quantile(waveform, [0.1, 0.8]))
+    remote = on_cluster(client, lambda: embedder.transform(corpus), "thread_map")
+    np.testing.assert_array_equal(remote, embedder.transform(corpus))
+
+
 @pytest.mark.parametrize("model", [sv.IVector(5), sv.JFA(4, 3)])
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_factor_training(client, corpus, features, tmp_path, model, on_disk):

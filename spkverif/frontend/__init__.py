@@ -1,7 +1,8 @@
-"""From recordings to features."""
+"""From recordings to features or embeddings."""
 
 from .cepstra import MFCC, PLP
 from .check import check_corpus
+from .embedder import Embedder
 from .front_end import FrontEnd
 from .normalization import CMN, FeatureWarper
 from .spectral_vad import SpectralSubtractionVAD
@@ -12,6 +13,7 @@ __all__ = [
     "CMN",
     "MFCC",
     "PLP",
+    "Embedder",
     "EnergyVAD",
     "FeatureWarper",
     "FrontEnd",

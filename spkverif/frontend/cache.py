@@ -1,4 +1,4 @@
-"""Features on disk: one file per recording, named after everything that they depend on."""
+"""Features or embeddings on disk: one file per recording, named after all that they depend on."""
 
 import hashlib
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def cached(
     """
     distortion = recording.distortion and joblib.hash(recording.distortion, "sha1")
     part = (recording.channel, recording.start, recording.end, distortion)
-    key = repr((FEATURE_VERSION, settings, _identity(recording.source), part)).encode()
+    key = repr((FEATURE_VERSION, settings, source_identity(recording.source), part)).encode()
     path = folder / f"{hashlib.sha256(key + speech).hexdigest()[:40]}.npy"
     if is_intact(path):
         return StoredArray.at(path)
@@ -37,7 +37,8 @@ def cached(
         return StoredArray.write(path, features)
 
 
-def _identity(source: Source) -> tuple:
+def source_identity(source: Source) -> tuple:
+    """Give values that change whenever the audio does."""
     if isinstance(source, bytes):
         return (hashlib.sha256(source).hexdigest(),)
     if not isinstance(source, str):

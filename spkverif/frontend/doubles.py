@@ -83,7 +83,7 @@ class Double:
 
 
 def doubles_of(X: Any, rows: np.ndarray, speed: float) -> pd.DataFrame:
-    """Return a corpus of the doubles of some recordings, which `FrontEnd` makes as it reads."""
+    """Return a corpus of the doubles of some recordings, which are made as they are read."""
     corpus = as_corpus(X).iloc[rows]
     earlier = corpus["distortion"] if "distortion" in corpus else [None] * len(corpus)
     return corpus.assign(distortion=[Double(speed, d if callable(d) else None) for d in earlier])

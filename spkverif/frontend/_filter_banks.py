@@ -1,0 +1,48 @@
+"""Log mel filter banks as Kaldi computes them, on which most speaker networks are trained."""
+
+from functools import cache
+
+import numpy as np
+import scipy.fft
+
+from ..core.parallel import spans
+
+_PRE_EMPHASIS = 0.97
+_LOWEST_HZ = 20.0
+_FRAMES_AT_ONCE = 2048
+_WINDOWS = {"hamming": np.hamming, "povey": lambda length: np.hanning(length) ** 0.85}
+
+
+@cache
+def _triangles(n_bands: int, size: int, rate: int) -> np.ndarray:
+    """Give the weights (size // 2 + 1, n_bands) of triangles that are straight in mels."""
+    mels = np.log1p(scipy.fft.rfftfreq(size, 1 / rate) / 700)
+    corners, spacing = np.linspace(np.log1p(_LOWEST_HZ / 700), mels[-1], n_bands + 2, retstep=True)
+    return np.maximum(0, 1 - np.abs(mels[:, None] - corners[1:-1]) / spacing)
+
+
+def filter_banks(waveform: np.ndarray, rate: int, n_bands: int, window: str) -> np.ndarray:
+    """Compute log mel energies in frames of 25 ms, every 10 ms, without dither.
+
+    Parameters
+    ----------
+    waveform : ndarray of shape (n_samples,)
+        At least one frame long.
+    rate : int
+    n_bands : int
+    window : {"hamming", "povey"}
+
+    Returns
+    -------
+    ndarray of float32, of shape (n_frames, n_bands)
+    """
+    length, step = rate * 25 // 1000, rate // 100
+    size = 1 << (length - 1).bit_length()
+    frames = np.lib.stride_tricks.sliding_window_view(waveform, length)[::step]
+    taper, energies = _WINDOWS[window](length), np.empty((len(frames), n_bands), np.float32)
+    for span in spans(len(frames), _FRAMES_AT_ONCE):
+        block = frames[span] - frames[span].mean(axis=1, keepdims=True, dtype=float)
+        block -= _PRE_EMPHASIS * np.c_[block[:, 0], block[:, :-1]]
+        power = np.abs(scipy.fft.rfft(block * taper, size)) ** 2
+        energies[span] = power @ _triangles(n_bands, size, rate)
+    return np.log(np.maximum(energies, np.finfo(np.float32).eps))
