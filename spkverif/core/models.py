@@ -177,6 +177,8 @@ def embed(model: Any, X: Any, memo: Memo | None = None) -> Bundle:
 
 def _fingerprint(step: Any) -> Any:
     """A value that equal steps share."""
+    if hasattr(type(step), "_sharing_key"):
+        return step._sharing_key()
     try:
         return joblib.hash(step)
     except (pickle.PicklingError, TypeError):  # it holds a lambda, say, so it equals only itself

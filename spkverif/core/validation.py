@@ -97,6 +97,8 @@ def _check_form(step: object, X: Any, wanted: str) -> None:
     missing = _STEP_AFTER_FORM[_FORMS.index(given) : _FORMS.index(wanted)]
     if missing:
         remedy = f"Put {', then '.join(missing)} before it."
+        if (given, wanted) == ("recordings", "vectors"):
+            remedy += " For a neural network, put Embedder(...) there instead."
     elif wanted == "Features":
         remedy = "It belongs after FrontEnd(), or takes a list of (n_frames, n_features) arrays."
     else:

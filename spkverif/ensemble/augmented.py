@@ -24,13 +24,13 @@ class Augmented(Wrapper):
     """Fit a model on a corpus and on altered copies of its recordings.
 
     A copy through a simulated channel is a new session of its speaker, and a copy at another
-    speed is a new speaker. Copies are made when `FrontEnd` reads them, and are never stored. They
+    speed is a new speaker. Copies are made when the model reads them, and are never stored. They
     stay in their source's fold, and are never enrolled, tested, or used as its impostors.
     `GMMUBM` does not train on them, since Gaussians spent on simulated sound cost accuracy.
 
     Parameters
     ----------
-    estimator : a model that begins with `FrontEnd` and ends in a scorer
+    estimator : a model that begins with `FrontEnd` or `Embedder`, and ends in a scorer
     n_channels : int, default=2
         Copies of each recording through a random filter, room, noise and codec, at each speed.
     speeds : sequence of float, default=(0.9, 1.1)

@@ -31,7 +31,8 @@ from ..core.speakers import Groups, identities, original_rows, training_rows
 from ..core.speech import speech_seconds
 from ..core.trials import Pairs, check_unseen, warn_without_sessions
 from ..core.wrapper import Composite
-from ..frontend import FrontEnd
+from ..frontend._embedding_memo import embedding_once
+from ..frontend._reader import AudioReader
 from ..gmm import GMMUBM
 from ._fold_trials import FoldTrials, SizeCorrection, embed_each, joined, score_fold, score_resized
 from ._lengths import LengthCorrection, Resizing
@@ -57,7 +58,7 @@ class _Head:
     """The fitted leading steps of a member, what they made of the corpus, and the other steps."""
 
     steps: list[tuple[str, Any]]
-    features: Any  # after any `FrontEnd`
+    features: Any  # after any `AudioReader`
     output: Any
     tail: Any
 
@@ -66,7 +67,7 @@ class _Head:
         key = (id(self.features), id(resizing))
         if key not in memo:
             memo[key] = resizing.apply(self.features)
-        later = [step for _, step in self.steps if not isinstance(step, FrontEnd)]
+        later = [step for _, step in self.steps if not isinstance(step, AudioReader)]
         return run_steps(later, memo[key], memo)
 
 
@@ -74,7 +75,7 @@ class HeldOutScorer(Composite):
     """Combines its members' scores by a rule learnt on speakers whom they had not seen.
 
     The members are fitted once per fold and once on everything. Equal leading steps are fitted
-    and run once for all members, and a leading `FrontEnd` or `GMMUBM` once for all folds too.
+    and run once for all members, and a leading `AudioReader` or `GMMUBM` once for all folds too.
     A subclass writes `_unfitted`, `_learn` and `_combine`.
     """
 
@@ -105,9 +106,9 @@ class HeldOutScorer(Composite):
         """Fit the leading steps that all folds share."""
         if not isinstance(model, Pipeline):
             return _Head([], X, X, model)
-        shared = FrontEnd if self.refit_ubm else (FrontEnd, GMMUBM)
+        shared = AudioReader if self.refit_ubm else (AudioReader, GMMUBM)
         head = list(takewhile(lambda step: isinstance(step[1], shared), model.steps[:-1]))
-        n_early = sum(isinstance(step, FrontEnd) for _, step in head)
+        n_early = sum(isinstance(step, AudioReader) for _, step in head)
         early, features = fit_steps(head[:n_early], X, y, model.memory, memo)
         late, output = fit_steps(head[n_early:], features, y, model.memory, memo)
         return _Head(early + late, features, output, model[len(head) :])
@@ -138,6 +139,7 @@ class HeldOutScorer(Composite):
                 )
             yield np.asarray(train), np.intersect1d(test, usable)
 
+    @embedding_once()
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         names, splits = identities(X, y), list(self._splits(X, y))
         members = self._unfitted()
