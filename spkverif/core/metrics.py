@@ -52,13 +52,15 @@ _MAX_TARGETS_IN_CACHE = 400_000
 _NAMED_COSTS = {
     **dict.fromkeys(["sre06", "sre2006", "sre08", "sre2008"], SRE2006),
     **dict.fromkeys(["sre10", "sre2010"], SRE2010),
+    "voxceleb": Cost(c_miss=1.0, c_fa=1.0, p_target=0.01),
+    "voxsrc": Cost(c_miss=1.0, c_fa=1.0, p_target=0.05),
 }
 
 
 def as_cost(cost: CostLike) -> Cost:
     """Return a checked `Cost` from one, a ``(c_miss, c_fa, p_target)`` triple or a name.
 
-    The names are "sre06", "sre08" and "sre10", or the same with the full year.
+    The names are "voxceleb", "voxsrc", and "sre06", "sre08" and "sre10", also with the full year.
     """
     try:
         if isinstance(cost, str):

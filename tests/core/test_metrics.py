@@ -143,6 +143,7 @@ def test_costs():
     assert (SRE2010.effective_prior, SRE2010.threshold) == pytest.approx((0.001, 6.906755))
     assert as_cost("SRE08") == as_cost([10, 1, 0.01]) == SRE2006
     assert as_cost("sre2010") == SRE2010
+    assert (as_cost("VoxCeleb"), as_cost("voxsrc")) == ((1, 1, 0.01), (1, 1, 0.05))
     for bad in ["sre99", 0.01, (1, 1), (0.01, 10, 1), (0, 1, 0.5), (1, np.nan, 0.5), None]:
         with pytest.raises(ValueError, match="cost"):
             as_cost(bad)
