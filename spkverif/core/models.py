@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import get_tags
 
 from .callers import pipelines_running
 from .containers import VectorFrame, Vectors, table_of
@@ -86,9 +86,7 @@ def scorer_of(model: Any) -> Scorer:
 
 def fitted_scorer_of(model: Any) -> Scorer:
     """Return the scorer that `model` ends in, which must be fitted."""
-    scorer = scorer_of(model)
-    check_is_fitted(scorer)
-    return scorer
+    return scorer_of(model)._ready()
 
 
 def with_scorer(model: Any, scorer: Scorer) -> Any:
@@ -135,6 +133,14 @@ def fitted_parts(model: Any) -> Iterator[Any]:
         yield part
         for member in part._members() if isinstance(part, Scorer) else ():
             yield from fitted_parts(member)
+
+
+def needs_labels(model: Any) -> bool:
+    """Whether some step of `model` cannot be fitted without speaker labels."""
+    if isinstance(model, Pipeline):
+        return any(needs_labels(step) for _, step in model.steps)
+    is_fitted_anew = hasattr(model, "__sklearn_tags__") and not isinstance(model, FrozenEstimator)
+    return is_fitted_anew and (hasattr(model, "refit") or get_tags(model).target_tags.required)
 
 
 def speakers_seen(model: Any) -> set[str]:

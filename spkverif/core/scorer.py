@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .containers import table_of
@@ -136,6 +136,26 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.origin_ = origin_of(X)
         return embedded
 
+    def _fit_unlabelled(self, X: Any) -> Self:
+        """Fit as if each recording were of another stranger, and enrol nobody."""
+        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        if count < 2:
+            raise ValueError(
+                f"Without labels, {type(self).__name__} needs at least two recordings to learn "
+                f"from, but has {count}."
+            )
+        names = np.char.add("unlabelled ", np.arange(count).astype(str))
+        first = take_rows(self._fit_background(X, names), np.arange(1))
+        nobody = take_rows(self._enroll(first, Groups.one_each(np.array([""]))), np.arange(0))
+        self.training_speakers_ = names[:0]
+        self._hold(nobody, names[:0])
+        return self
+
+    def _ready(self) -> Self:
+        """This scorer in a state in which it can enrol, which for most means fitted."""
+        check_is_fitted(self)
+        return self
+
     def _score_pairs(
         self, embedded: Bundle, speakers: Bundle, tests: np.ndarray, models: np.ndarray
     ) -> np.ndarray:
@@ -160,11 +180,14 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         ----------
         X : n_recordings rows, in the form that this scorer takes
         y : array-like of shape (n_recordings,)
-            The speaker of each recording.
+            The speaker of each recording. `CosineScorer`, and score normalisation around it, can
+            do without; nobody is then enrolled.
         """
         if not hasattr(X, "__len__") and hasattr(X, "__array__"):
             X = np.asarray(X)
         with all_or_nothing(self, X):
+            if y is None and not get_tags(self).target_tags.required:
+                return self._fit_unlabelled(X)
             labels = as_labels(self, X, y)
             embedded = self._fit_background(X, labels)
             rows = self._rows_to_enroll(X, labels)

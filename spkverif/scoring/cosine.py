@@ -2,9 +2,11 @@
 
 import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from ..core.containers import take
 from ..core.parallel import matmul
@@ -32,6 +34,8 @@ def _damped(directions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 class CosineScorer(Scorer):
     """The cosine between a test vector and the mean direction of a speaker's vectors.
 
+    `fit` needs no labels. With ``center=False``, `enroll` and `evaluate` need no `fit` at all.
+
     Parameters
     ----------
     center : bool, default=True
@@ -58,10 +62,26 @@ class CosineScorer(Scorer):
         return to_unit_length(vectors - self.mean_)
 
     def _embed(self, X: Any) -> Bundle:
-        vectors = to_unit_length(as_vectors(self, X, reset=False) - self.mean_)
-        for directions in self._places:
+        # A plain cosine may never have been fitted.
+        vectors = to_unit_length(as_vectors(self, X, reset=False) - getattr(self, "mean_", 0))
+        for directions in getattr(self, "_places", ()):
             vectors = _damped(directions, vectors)
         return vectors
+
+    def _ready(self) -> Self:
+        if self.__sklearn_is_fitted__():
+            return self
+        if self.center:
+            raise NotFittedError(
+                "This CosineScorer is not fitted yet. Call fit with background vectors, which need "
+                "no labels, or use CosineScorer(center=False), which needs no fit."
+            )
+        return self._holding(np.empty((0, 0)), np.empty(0, str))
+
+    def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:
+        super()._hold(speakers, classes)
+        if len(classes):
+            self.n_features_in_ = speakers.shape[1]
 
     def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
         # Whitening by the place's second moments removes its mean, and also what varies within
@@ -81,3 +101,8 @@ class CosineScorer(Scorer):
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         return matmul(embedded, speakers.T)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

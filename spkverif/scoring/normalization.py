@@ -4,8 +4,9 @@ import copy
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
-from ..core.models import fit_background, with_scorer
+from ..core.models import fit_background, needs_labels, with_scorer
 from ..core.rows import Bundle, detached, take_rows
 from ..core.scorer import Recentring
 from ..core.speakers import Groups, identities, spread_over_speakers, training_rows
@@ -120,12 +121,18 @@ class _CohortNorm(Wrapper):
                 total[:, where] += (raw[:, where] - means) / deviations
         return total / (self._by_test + self._by_speaker)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = needs_labels(self.estimator)
+        return tags
+
 
 class TNorm(_CohortNorm):
     """Standardise each score by the test recording's scores against a cohort of models.
 
     Each cohort recording is enrolled alone. The mean and the population deviation are taken
-    over the cohort, leaving out the recordings of the speaker who is being scored.
+    over the cohort, leaving out the recordings of the speaker who is being scored. It can be
+    fitted without labels if `estimator` can; the cohort must then hold nobody who is enrolled.
 
     Parameters
     ----------
