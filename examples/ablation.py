@@ -1,4 +1,4 @@
-"""What each part of `recipes.default()` contributes, and how recipes cope with harder tests.
+"""What each part of `recipes.default()` contributes.
 
 Usage: python examples/ablation.py SPEECH_FOLDER
 
@@ -6,12 +6,10 @@ The folder holds background.csv, on which everything is trained, and eval.csv.
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import scipy.signal
 from _script import run
 
 import spkverif as sv
@@ -34,29 +32,6 @@ def variants() -> Iterator[tuple[str, object]]:
     yield "No S-norm", in_every_stream(snorm=sv.CosineScorer())
 
 
-def first_seconds(waveform: np.ndarray, rate: int) -> np.ndarray:
-    return waveform[: 3 * rate]
-
-
-def noisy(waveform: np.ndarray, rate: int) -> np.ndarray:
-    """White noise, 10 dB below the recording."""
-    noise = np.random.default_rng(len(waveform) + waveform.argmax()).standard_normal(len(waveform))
-    return waveform + noise * waveform.std() / np.sqrt(10)
-
-
-def telephone(waveform: np.ndarray, rate: int) -> np.ndarray:
-    """A 300 to 3400 Hz band with a tilt: steeper than any channel that `Augmented` makes."""
-    band = scipy.signal.butter(4, [300, 3400], "bandpass", fs=rate, output="sos")
-    return scipy.signal.lfilter([1, -0.5], [1], scipy.signal.sosfilt(band, waveform))
-
-
-def with_tests_changed(model, corpus: pd.DataFrame, trials: pd.DataFrame, change: Callable):
-    """Score `trials` again, with each test changed and each enrolment as it is."""
-    changed = corpus.assign(id=corpus.path + " changed", distortion=[change] * len(corpus))
-    both = pd.concat([corpus.assign(id=corpus.path), changed])
-    return sv.evaluate(model, both, trials=trials.assign(test=trials.test + " changed"))
-
-
 def print_row(name: str, result: sv.Result, reference: sv.Result) -> None:
     low, high = (result.resampled - reference.resampled).quantile([0.025, 0.975]).to_numpy()
     print(
@@ -72,18 +47,11 @@ def main() -> None:
     parser.add_argument("speech", type=Path)
     folder = parser.parse_args().speech
     background, held_out = (sv.read_corpus(folder / f"{n}.csv") for n in ("background", "eval"))
-    names = ("default", "gmm_svm", "ivector_plda")
-    models = {n: getattr(sv.recipes, n)().fit(background, background.speaker) for n in names}
-    full = sv.evaluate(models["default"], held_out)
+    default = sv.recipes.default().fit(background, background.speaker)
+    full = sv.evaluate(default, held_out)
 
-    print("| Tests | " + " | ".join(f"{name}()" for name in names) + " |\n" + "|---" * 4 + "|")
-    changes = {"First 3 s": first_seconds, "Noise at 10 dB": noisy, "Telephone band": telephone}
-    for label, change in changes.items():
-        results = [with_tests_changed(m, held_out, full.trials, change) for m in models.values()]
-        print(f"| {label} | " + " | ".join(f"{r.eer:.1%}, {r.min_dcf:.3f}" for r in results) + " |")
-
-    print("\n| Change | EER points | minDCF |\n|---|---|---|")
-    fusion = models["default"].estimator_
+    print("| Change | EER points | minDCF |\n|---|---|---|")
+    fusion = default.estimator_
     streams = {name: sv.evaluate(m, held_out) for name, m in fusion.named_estimators_.items()}
     terms = np.array([r.trials.score for r in streams.values()]) * fusion.coef_[:, None]
     for (name, alone), term in zip(streams.items(), terms, strict=True):

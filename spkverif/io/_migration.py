@@ -45,7 +45,7 @@ def _complete_bundle(bundle: dict[str, Any]) -> None:
         {name: np.zeros(count) for name in ("shift", "alone", "lift", "peer_lift", "reach")}
         | {name: np.zeros(count, bool) for name in ("is_guarded", "has_peers")}
         | {name: sparse_rows(count, nobody, None) for name in ("probe", "doubles")}
-        | {"scale": np.ones(count)}
+        | {name: np.ones(count) for name in ("scale", "own")}
     )
 
 

@@ -7,24 +7,27 @@ a test would score against a stranger who was recorded like the speaker. A speak
 - ``shift``, ``scale`` and ``peer_lift``: what the enrolled people show against each other;
 - ``has_peers``: whether those are enough to count at all;
 - ``alone``: the weight, from 0 to 1, of the correction that needs no other speaker;
-- ``lift``: that of the speaker's own recording;
+- ``own`` and ``lift``: the score and the lift of the speaker's own recording;
 - ``probe``, that recording embedded, and ``doubles``: both only for some speakers;
 - ``reach``: in place of doubles, the lift of a wholly novel test vector.
 
 The constants were chosen on held-out training speakers, under simulated rooms, lines and noises.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..core.rows import Bundle, sparse_rows
 
-_ALONE_GAIN = 1.5  # doubles miss part of the place, so more than their lift is held back
+_ALONE_GAIN = 1.6  # doubles miss part of the place, so more than their lift is held back
 _PEERS_GAIN, _PEERS_LEEWAY = 0.75, 1.5  # among peers, only a lift that stands out is held back
 _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
 _APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
+_LEAST_ROOM = 0.4
 _PRIOR_PAIRS = 15  # the weight of the expected spread against the measured one
-_SPREAD_PER_SHIFT = 0.15  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
+_SPREAD_PER_SHIFT = 0.2  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
 _MAX_PRIOR_SHIFT = 2.0
 _SPEAKER_SHARE = 0.4  # of a score's variance that is due to who was enrolled, and not to the pair
 _ONE_PERSON = 3.5  # deviations above the median from which two labels are taken for one person
@@ -37,8 +40,13 @@ def unguarded(n_speakers: int) -> Bundle:
         {name: np.zeros(n_speakers) for name in ("shift", "alone", "lift", "peer_lift", "reach")}
         | {name: np.zeros(n_speakers, bool) for name in ("is_guarded", "has_peers")}
         | {name: sparse_rows(n_speakers, nobody, None) for name in ("probe", "doubles")}
-        | {"scale": np.ones(n_speakers)}
+        | {name: np.ones(n_speakers) for name in ("scale", "own")}
     )
+
+
+def _room(lift: Any, own: Any) -> Any:
+    """The share of the range up to a recording's `own` score that a lift leaves to the voice."""
+    return np.clip(1 - lift / np.maximum(own, 1), _LEAST_ROOM, 1)
 
 
 def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle) -> np.ndarray:
@@ -47,7 +55,8 @@ def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle) -> np.ndarray
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    alone = scores - _ALONE_GAIN * np.maximum(lifts, 0)
+    held_back = _ALONE_GAIN * np.maximum(lifts, 0)
+    alone = (scores - held_back) / _room(held_back, site["own"])
     return among_peers + site["alone"] * (alone - among_peers)
 
 
@@ -82,8 +91,8 @@ def standard_error(n_pairs: float, n_speakers: int) -> float:
     return float(np.sqrt(1 / n_pairs + _SPEAKER_SHARE / n_speakers))
 
 
-def _expected_spread(shift: float) -> float:
-    return 1 + _SPREAD_PER_SHIFT * float(np.clip(shift, 0, _MAX_PRIOR_SHIFT))
+def _expected_spread(shift: float, own: float) -> float:
+    return float((1 + _SPREAD_PER_SHIFT * np.clip(shift, 0, _MAX_PRIOR_SHIFT)) * _room(shift, own))
 
 
 def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
@@ -95,11 +104,11 @@ def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
     pairs = ((scores + scores.T) / 2)[np.triu_indices(len(scores), 1)]
     if not len(pairs):
         return 0.0, 1.0
-    middle = np.quantile(pairs, 0.5, method="lower")
-    spread = max(_expected_spread(middle), middle - np.quantile(pairs, 0.16, method="higher"))
+    middle, own = np.quantile(pairs, 0.5, method="lower"), np.median(scores.diagonal())
+    spread = max(_expected_spread(middle, own), middle - np.quantile(pairs, 0.16, method="higher"))
     pairs = pairs[pairs <= middle + _ONE_PERSON * spread]
     shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
-    squares = _PRIOR_PAIRS * _expected_spread(shift) ** 2 + n_pairs * pairs.var()
-    scale = max(1.0, np.sqrt(squares / (_PRIOR_PAIRS + n_pairs - 1)))
+    squares = _PRIOR_PAIRS * _expected_spread(shift, own) ** 2 + n_pairs * pairs.var()
+    scale = max(_room(shift, own), np.sqrt(squares / (_PRIOR_PAIRS + n_pairs - 1)))
     error = scale * standard_error(n_pairs, len(scores))
     return float(shift + min(error / 2, shift / 4)), float(scale)

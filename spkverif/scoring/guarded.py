@@ -136,6 +136,7 @@ class GuardedScorer(HeldOutScorer):
             own, some = take_rows(probes, np.arange(span.start, span.stop)), rows[span]
             scores, lifts = map(np.diagonal, self._with_lifts(own, take_rows(speakers, some)))
             has_doubles, shares = site["doubles"].part_of[some] > 0, self._novel_shares(own)
+            site["own"][some] = scores
             site["reach"][some] = np.where(has_doubles, 0, np.sqrt(shares) * scores)
             site["lift"][some] = np.where(has_doubles, lifts, shares * scores)
 
@@ -167,7 +168,9 @@ class GuardedScorer(HeldOutScorer):
         if self._strangers is None or not len(rows):
             return speakers
         old = speakers["site"]
-        speakers = speakers | {"site": old | {name: old[name].copy() for name in ("lift", "reach")}}
+        speakers = speakers | {
+            "site": old | {name: old[name].copy() for name in ("own", "lift", "reach")}
+        }
         self._note_own_lifts(probes, speakers, rows)
         scores, lifts = self._with_lifts(probes, take_rows(speakers, rows))
         site = settled(speakers["site"], rows, scores, lifts, bool(self._place))
