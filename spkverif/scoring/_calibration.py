@@ -13,6 +13,9 @@ from .fusion import ScoreFusion
 
 _LEAST_ERRORS = 20  # a rate that rests on fewer false alarms is extrapolated, not read off
 _FLOOR_SLOPE = 0.02  # keeps the order of the scores below the floor, and above the ceiling
+# Pairs of speakers: three folds of 10 speakers give 12, and of 30 speakers 135. The factor covers
+# what was measured for `recipes.default()` on held-out training speakers.
+_FEWEST_PAIRS, _ENOUGH_PAIRS, _CAUTION = 12, 135, 14.0
 _DOUBTS = np.linspace(0, 0.9, 46)
 
 
@@ -29,6 +32,17 @@ def with_floor(ratios: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
 def with_ceiling(ratios: np.ndarray, ceiling: np.ndarray | float) -> np.ndarray:
     """Level log ratios off near `ceiling`: n non-target trials cannot show a ratio above n."""
     return -np.logaddexp(-ratios, -_FLOOR_SLOPE * ratios - (1 - _FLOOR_SLOPE) * ceiling)
+
+
+def caution(names: np.ndarray, pairs: Pairs) -> float:
+    """How many times wider new strangers' scores may spread than these trials show.
+
+    Recordings of a few pairs of speakers are no sample of all strangers, however many they are.
+    """
+    speakers = np.unique(names, return_inverse=True)[1]
+    first, second = speakers[pairs.model], speakers[pairs.test]
+    n_pairs = max(_FEWEST_PAIRS, len(np.unique((first * len(names) + second)[first < second])))
+    return 1 + _CAUTION * max(0, 1 / n_pairs - 1 / _ENOUGH_PAIRS)
 
 
 def least_cost_doubt(target: np.ndarray, ratios: np.ndarray) -> float:
@@ -115,6 +129,9 @@ class Calibration:
             offset, is_ratio = -weights[members] @ chosen.mean(axis=0), False
         fused = scores @ weights + offset
         tails = Tail.of(fused[~pairs.target & trials]), Tail.of(fused[~pairs.target])
+        # The line is flattened about the strangers, and the thresholds stay.
+        middle, factor = fused[~pairs.target].mean(), caution(names, pairs)
+        weights, offset = weights / factor, middle + (offset - middle) / factor
         # Laplace's rule: the chance that the next speaker is unlike all those who gave targets.
         n_speakers = len(set(names[pairs.model[pairs.target & trials]]))
         # Each pair of recordings was tried in both directions.

@@ -11,7 +11,7 @@ from ..core.rows import Bundle, n_rows
 from ..core.scorer import Question
 from ..core.trials import Pairs, check_both_kinds
 from ..core.validation import check_choice
-from ._calibration import Calibration, least_cost_doubt
+from ._calibration import Calibration, caution, least_cost_doubt
 from ._fold_trials import SizeCorrection
 from ._lengths import CUT_SECONDS
 from .fusion import ScoreFusion
@@ -64,6 +64,11 @@ class RatioScorer(GuardedScorer):
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         self._short_doubts = np.zeros(len(CUT_SECONDS))
         return super()._fit(X, y)
+
+    def _note_trials(self, names: np.ndarray, pairs: Pairs, combined: np.ndarray) -> None:
+        # The spread that the thresholds allow for, which the line was flattened to meet.
+        middle = combined[~pairs.target].mean()
+        super()._note_trials(names, pairs, middle + (combined - middle) * caution(names, pairs))
 
     def _note_resized(self, target: np.ndarray, scores: np.ndarray, seconds: np.ndarray) -> None:
         fused = np.mean([scores @ c.weights + c.offset for c in self._calibrations], axis=0)
