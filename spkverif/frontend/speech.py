@@ -14,8 +14,9 @@ _VERSION = 1
 _LIKELY = 0.0
 # Its evidence is the integral of its log odds over seconds. With less than this, it is dropped.
 _MIN_EVIDENCE = 0.2
-# Seconds added at both ends of a stretch, for the weak sounds with which words begin and end.
-_MARGIN = 0.1
+# Seconds added at both ends of a stretch, for breaths and the weak sounds at the edges of words.
+# Those tell voices apart; but the longer it is, the more room tone is scored.
+_MARGIN = 0.2
 
 
 def find_speech(audio: Audio) -> np.ndarray:

@@ -26,11 +26,14 @@ _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
 _APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
 _LEAST_ROOM = 0.4
-_PRIOR_PAIRS = 15  # the weight of the expected spread against the measured one
-_SPREAD_PER_SHIFT = 0.2  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
+_DISTRUST = 0.7
+_PRIOR_PAIRS = 15.0  # the weight of the expected spread against the measured one
+_SPREAD_PER_SHIFT = 0.15  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
 _MAX_PRIOR_SHIFT = 2.0
 _SPEAKER_SHARE = 0.4  # of a score's variance that is due to who was enrolled, and not to the pair
-_ONE_PERSON = 3.5  # deviations above the median from which two labels are taken for one person
+# Deviations above the median from which two labels are taken for one person: if their score has
+# this lead over their other scores, and in any case.
+_LEAD, _ONE_PERSON = 2.0, (3.5, 6.0)
 
 
 def unguarded(n_speakers: int) -> Bundle:
@@ -95,20 +98,38 @@ def _expected_spread(shift: float, own: float) -> float:
     return float((1 + _SPREAD_PER_SHIFT * np.clip(shift, 0, _MAX_PRIOR_SHIFT)) * _room(shift, own))
 
 
+def _pairs_of_two_people(scores: np.ndarray, own: float) -> np.ndarray:
+    """The score of each pair of labels, cut down where both seem to name one person."""
+    both_ways = (scores + scores.T) / 2
+    np.fill_diagonal(both_ways, -np.inf)
+    first, second = np.triu_indices(len(scores), 1)
+    pairs, runner_up = both_ways[first, second], np.sort(both_ways, axis=1)[:, -2]
+    middle = np.quantile(pairs, 0.5, method="lower")
+    spread = max(_expected_spread(middle, own), middle - np.quantile(pairs, 0.16, method="higher"))
+    # A place may lift the men alone, say. But then each of them has several such matches.
+    is_unrivalled = pairs > np.maximum(runner_up[first], runner_up[second]) + _LEAD * spread
+    is_one_person = pairs > middle + np.where(is_unrivalled, *_ONE_PERSON) * spread
+    return np.where(is_one_person, middle + _LEAD * spread, pairs)
+
+
 def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
     """Return the shift and scale that bring strangers back to where they were in training.
 
     `scores` (n_speakers, n_speakers) are of a recording of each speaker against each speaker.
     The correction is never in a stranger's favour, and errs on the strict side where it is unsure.
     """
-    pairs = ((scores + scores.T) / 2)[np.triu_indices(len(scores), 1)]
-    if not len(pairs):
+    if len(scores) < 2:
         return 0.0, 1.0
-    middle, own = np.quantile(pairs, 0.5, method="lower"), np.median(scores.diagonal())
-    spread = max(_expected_spread(middle, own), middle - np.quantile(pairs, 0.16, method="higher"))
-    pairs = pairs[pairs <= middle + _ONE_PERSON * spread]
+    own = np.median(scores.diagonal())
+    pairs = _pairs_of_two_people(scores, own)
     shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
-    squares = _PRIOR_PAIRS * _expected_spread(shift, own) ** 2 + n_pairs * pairs.var()
-    scale = max(_room(shift, own), np.sqrt(squares / (_PRIOR_PAIRS + n_pairs - 1)))
+    expected, squares, weight = (
+        _expected_spread(shift, own) ** 2,
+        n_pairs * pairs.var(),
+        _PRIOR_PAIRS,
+    )
+    if squares > (n_pairs - 1) * expected:  # which is the more credible, the stranger the place
+        weight /= 1 + _DISTRUST * min(shift, _MAX_PRIOR_SHIFT) ** 2
+    scale = max(_room(shift, own), np.sqrt((weight * expected + squares) / (weight + n_pairs - 1)))
     error = scale * standard_error(n_pairs, len(scores))
     return float(shift + min(error / 2, shift / 4)), float(scale)

@@ -128,7 +128,7 @@ def test_adapt_lets_one_person_be_verified(model, place, tmp_path):
     corpus, unlabelled = voices(N_PEOPLE, 2, 3.0, 1, place), voices(16, 4, 3.0, 2, place).path
     adapted = sv.adapt(model, unlabelled)
     false_alarms, hits = rates(adapted, corpus, 1, 12)
-    assert false_alarms < 2.5 * ALARM and hits > 0.25
+    assert false_alarms < 2.5 * ALARM and hits > 5 * ALARM
     assert sv.evaluate(adapted, corpus).min_dcf < 0.9 * sv.evaluate(model, corpus).min_dcf
 
     people = corpus[:6:2]
