@@ -5,7 +5,7 @@ scikit-learn tells a scorer neither that it serves a search nor what its pipelin
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FrameType
 from typing import Any, NoReturn, Self
 
@@ -35,14 +35,33 @@ def in_search() -> bool:
     )
 
 
-def pipelines_running(method: str) -> list[tuple[Pipeline, Any]]:
-    """Return each pipeline whose `method` is running, with its X, the outermost first."""
+def pipelines_running(*methods: str) -> list[tuple[Pipeline, Any]]:
+    """Return each pipeline that is running one of `methods`, with its X, the outermost first."""
     calls = [
         frame.f_locals
         for module, frame in _calls()
-        if (module, frame.f_code.co_name) == ("sklearn.pipeline", method)
+        if module == "sklearn.pipeline" and _is_pipeline_call(frame, methods)
     ]
     return [(call["self"], call["X"]) for call in reversed(calls)]
+
+
+def pipelines_handing(X: Any, methods: Collection[str]) -> Iterator[tuple[Pipeline, str, Any]]:
+    """Yield the pipeline that hands `X` itself to a step, with its method and its own X.
+
+    Then the same for the pipeline that hands on that X, and so on outwards.
+    """
+    is_handed = False
+    for module, frame in _calls():
+        if module == "sklearn.pipeline":
+            is_handed = is_handed or any(value is X for value in frame.f_locals.values())
+            if is_handed and _is_pipeline_call(frame, methods):
+                X, is_handed = frame.f_locals["X"], False
+                yield frame.f_locals["self"], frame.f_code.co_name, X
+
+
+def _is_pipeline_call(frame: FrameType, methods: Collection[str]) -> bool:
+    # A FeatureUnion has methods of the same names, in the same module.
+    return frame.f_code.co_name in methods and isinstance(frame.f_locals.get("self"), Pipeline)
 
 
 class Refusal(NDArrayOperatorsMixin):

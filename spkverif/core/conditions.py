@@ -8,6 +8,7 @@ import pandas as pd
 
 from .containers import recording_name, table_of
 from .speakers import Groups
+from .tables import check_not_lost
 from .validation import some
 
 Condition = tuple[str, ...]
@@ -50,10 +51,13 @@ def named_columns(by: str | Sequence[str]) -> list[str]:
     return [name.removesuffix("?") for name in ([by] if isinstance(by, str) else by)]
 
 
-def columns_in_use(by: str | Sequence[str], X: Any) -> list[str]:
-    """Return the columns of `by`, less the optional ones that the corpus lacks."""
-    table = table_of(X)
+def columns_in_use(step: Any, X: Any) -> list[str]:
+    """Return the columns of ``step.by``, less the optional ones that the corpus lacks."""
+    table, by = table_of(X), step.by
     given = [by] if isinstance(by, str) else by
+    for name in named_columns(by) if X is not None else ():
+        if table is None or name not in table:
+            check_not_lost(step, X, name)
     return [
         name
         for name, spelt in zip(named_columns(by), given, strict=True)
@@ -71,7 +75,7 @@ def conditions_of(step: object, X: Any, columns: list[str]) -> list[Condition]:
         raise ValueError(
             f"{type(step).__name__} needs the condition of each training or enrolment recording, "
             f"but these lack the column {some(lacking)}. Pass a corpus DataFrame that has it. "
-            "Steps from other libraries, such as PCA, pass it on only inside a wrapper."
+            "Steps from other libraries, such as PCA, pass it on only within a pipeline."
         )
     values = [column_values(table, column) for column in columns]
     for column, cells in zip(columns, values, strict=True):

@@ -285,9 +285,17 @@ class VectorFrame(pd.DataFrame):
         return frame
 
 
+class RecordingList(list):
+    """The list that a foreign step returned, with a corpus row for each item."""
+
+    def __init__(self, items: Sequence[Any], table: pd.DataFrame) -> None:
+        super().__init__(items)
+        self.table = table
+
+
 def table_of(X: Any) -> pd.DataFrame | None:
     """Return the corpus rows of `X`, or None if it is a plain array or list."""
-    if isinstance(X, Features | Statistics | Vectors | VectorFrame):
+    if isinstance(X, Features | Statistics | Vectors | VectorFrame | RecordingList):
         return X.table
     return X if isinstance(X, pd.DataFrame) else None
 
@@ -298,6 +306,8 @@ def take(X: Any, rows: np.ndarray) -> Any:
         return X
     if isinstance(X, VectorFrame):
         return VectorFrame.of(X.iloc[rows], X.table.iloc[rows])
+    if isinstance(X, RecordingList):
+        return RecordingList([X[row] for row in rows], X.table.iloc[rows])
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[rows]
     return [X[row] for row in rows] if isinstance(X, list | tuple) else X[rows]

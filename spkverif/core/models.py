@@ -7,42 +7,32 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .callers import pipelines_running
-from .containers import VectorFrame, Vectors, table_of
+from .containers import table_of
 from .origin import check_origin
 from .rows import Bundle
 from .scorer import Doubles, Scorer
+from .steps import is_foreign, parts_of, threads_for
+from .tables import with_table
 
 #: Remembers what a step made of an input, so that members which start alike share the work.
 Memo = dict[tuple[int, Any], Any]
 Result = TypeVar("Result")
 
 
-def _parts(model: Any) -> list[Any]:
-    """The estimators that `model` runs, in order."""
-    if isinstance(model, Pipeline):
-        return [part for _, step in model.steps for part in _parts(step)]
-    if isinstance(model, FrozenEstimator):
-        return _parts(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return _parts(model.best_estimator_)
-    return [] if model is None or isinstance(model, str) else [model]
-
-
 def _last_step(pipeline: Pipeline) -> int:
     """The place of the last step that is not switched off."""
-    return max((i for i, (_, step) in enumerate(pipeline.steps) if _parts(step)), default=-1)
+    return max((i for i, (_, step) in enumerate(pipeline.steps) if parts_of(step)), default=-1)
 
 
 def split(model: Any) -> tuple[list[Any], Scorer]:
     """Return the transformers of `model` and the scorer that they feed."""
-    *steps, last = _parts(model) or [model]
+    *steps, last = parts_of(model) or [model]
     if isinstance(last, Scorer):
         return steps, last
     if hasattr(last, "refit"):
@@ -61,8 +51,8 @@ def split(model: Any) -> tuple[list[Any], Scorer]:
 
 def frozen_steps(model: Any) -> list[Any]:
     """Return the transformers that were fitted apart from the scorer that they feed."""
-    if isinstance(model, FrozenEstimator) and not isinstance(_parts(model)[-1], Scorer):
-        return _parts(model)
+    if isinstance(model, FrozenEstimator) and not isinstance(parts_of(model)[-1], Scorer):
+        return parts_of(model)
     if isinstance(model, Pipeline):
         return [part for _, step in model.steps for part in frozen_steps(step)]
     inner = model.estimator if isinstance(model, FrozenEstimator) else None
@@ -73,9 +63,9 @@ def frozen_steps(model: Any) -> list[Any]:
 def is_scoring_through(step: Any) -> bool:
     """Whether a pipeline's `transform` is taking the rows of `step` to a scorer, table and all."""
     for pipeline, _ in pipelines_running("transform"):
-        *steps, last = _parts(pipeline) or [None]
+        *steps, last = parts_of(pipeline) or [None]
         if isinstance(last, Scorer) and any(step is other for other in steps):
-            return all(type(other).__module__.startswith("spkverif.") for other in steps)
+            return not any(map(is_foreign, steps))
     return False
 
 
@@ -129,7 +119,7 @@ def twin(model: Any) -> Any:
 
 def fitted_parts(model: Any) -> Iterator[Any]:
     """Yield every fitted estimator in `model`, also inside wrappers and ensembles."""
-    for part in _parts(model):
+    for part in parts_of(model):
         yield part
         for member in part._members() if isinstance(part, Scorer) else ():
             yield from fitted_parts(member)
@@ -152,22 +142,16 @@ def speakers_seen(model: Any) -> set[str]:
     }
 
 
-def with_table(X: Any, output: Any) -> Any:
-    """Give the corpus rows back to the plain array that a foreign step returned."""
-    table = table_of(X)
-    if table is not None and type(output) is pd.DataFrame and "path" not in output:
-        return VectorFrame.of(output, table)
-    is_matrix = isinstance(output, np.ndarray) and output.ndim == 2
-    return Vectors(output, table) if is_matrix and table is not None else output
-
-
 def run_steps(steps: list[Any], X: Any, memo: Memo | None = None) -> Any:
     """Put `X` through fitted transformers."""
+    source = X
     for step in steps:
+        source = source if table_of(X) is None else X
         key = (id(X), id(step))
         known = {} if memo is None else memo
         if key not in known:
-            known[key] = with_table(X, step.transform(X))
+            with threads_for(step):
+                known[key] = with_table(source, step.transform(X))
         X = known[key]
     return X
 
@@ -200,7 +184,7 @@ def map_sharing(
     """
     families: dict[Any, list[int]] = {}
     for k, model in enumerate(models):
-        first = (_parts(model) or [model])[0]
+        first = (parts_of(model) or [model])[0]
         families.setdefault(id(first) if fitted else _fingerprint(first), []).append(k)
     results: dict[int, Result] = {}
     for family in families.values():
@@ -213,15 +197,17 @@ def fit_steps(
     steps: list[tuple[str, Any]], X: Any, y: np.ndarray, memory: Any, memo: Memo | None
 ) -> tuple[list[tuple[str, Any]], Any]:
     """Fit clones of a pipeline's transformers. Returns them, and what they made of `X`."""
-    fitted = []
+    fitted, source = [], X
     for name, step in steps:
-        if _parts(step):
+        source = source if table_of(X) is None else X
+        if parts_of(step):
             key = (id(X), None if memo is None else _fingerprint(step))
             known = {} if memo is None else memo
             if key not in known:
                 # A pipeline caches every step but its last.
                 alone = Pipeline([("step", clone(step)), ("end", "passthrough")], memory=memory)
-                output = with_table(X, alone.fit_transform(X, y))
+                with threads_for(step):
+                    output = with_table(source, alone.fit_transform(X, y))
                 known[key] = (alone[0], output)
             step, X = known[key]
         fitted.append((name, step))
@@ -243,7 +229,8 @@ def fit_background(
         return Pipeline([*steps, (name, last)], memory=model.memory), embedded
     if not hasattr(model, "refit"):
         scorer_of(model)
-    fitted = twin(clone(model).fit(X, y))
+    with threads_for(model):
+        fitted = twin(clone(model).fit(X, y))
     return fitted, embed(fitted, X)
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import joblib
 
 from .containers import Features, Statistics, VectorFrame, Vectors
+from .tables import recovered
 from .validation import form_of
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
@@ -59,7 +60,7 @@ def learns(state: Callable[[Any], Any]) -> Callable[[Fit], Fit]:
         @wraps(fit)
         def whole_fit(step: Any, X: Any, *args: Any, **options: Any) -> Any:
             with all_or_nothing(step, X):
-                fit(step, X, *args, **options)
+                fit(step, recovered(X), *args, **options)
                 step.origin_ = origin_of(X)
                 step.fingerprint_ = f"{type(step).__name__} {joblib.hash(state(step))}"
             return step

@@ -51,23 +51,41 @@ def _blas_libraries() -> list[Any]:
 _n_cores = cache(joblib.cpu_count)
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, leaving the cores to `thread_map`. Also a decorator."""
+def _change_holds(change: int) -> None:
+    """Add to this thread's holds on BLAS, which has one thread while anyone has a hold."""
+    _threads.local.n_holds = getattr(_threads.local, "n_holds", 0) + change
     with _threads.lock:
-        if not _threads.n_holding_blas:
+        before = _threads.n_holding_blas
+        _threads.n_holding_blas += change
+        if _threads.n_holding_blas and not before:
             _threads.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
             for library in _blas_libraries():
                 library.set_num_threads(1)
-        _threads.n_holding_blas += 1
+        elif before and not _threads.n_holding_blas:
+            for library, count in zip(_blas_libraries(), _threads.blas_threads, strict=True):
+                library.set_num_threads(count)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, leaving the cores to `thread_map`. Also a decorator."""
+    _change_holds(1)
     try:
         yield
     finally:
-        with _threads.lock:
-            _threads.n_holding_blas -= 1
-            if not _threads.n_holding_blas:
-                for library, count in zip(_blas_libraries(), _threads.blas_threads, strict=True):
-                    library.set_num_threads(count)
+        _change_holds(-1)
+
+
+@contextmanager
+def released_blas() -> Iterator[None]:
+    """Undo this thread's `serial_blas` for a while, unless it shares the cores in a map."""
+    in_map = getattr(_threads.local, "in_map", False)
+    n_holds = 0 if in_map else getattr(_threads.local, "n_holds", 0)
+    _change_holds(-n_holds)
+    try:
+        yield
+    finally:
+        _change_holds(n_holds)
 
 
 def n_threads() -> int:

@@ -19,6 +19,7 @@ from .rows import Bundle, n_rows, take_rows
 from .silence import SCORED_AS_NOBODY, on_speech
 from .speakers import Groups, as_labels, identities
 from .speech import NoSpeechError, speech_seconds
+from .tables import recovered
 from .validation import some
 
 _TESTS_PER_BLOCK = 512
@@ -186,6 +187,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not hasattr(X, "__len__") and hasattr(X, "__array__"):
             X = np.asarray(X)
         with all_or_nothing(self, X):
+            X = recovered(X)
             if y is None and not get_tags(self).target_tags.required:
                 return self._fit_unlabelled(X)
             labels = as_labels(self, X, y)
@@ -211,7 +213,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
     @serial_blas()
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        embedded = self._embed(X)
+        embedded = self._embed(recovered(X))
         check_origin(self, X)
         if not len(self.classes_):
             raise ValueError("Nobody is enrolled. Call enroll first.")

@@ -10,9 +10,10 @@ import numpy as np
 from .callers import Refusal, in_search, pipelines_running
 from .containers import table_of, take
 from .metrics import eer
-from .models import fitted_parts, fitted_scorer_of, speakers_seen, with_table
+from .models import fitted_parts, fitted_scorer_of, speakers_seen
 from .scorer import Scorer
 from .speakers import as_labels, identities, original_rows
+from .tables import with_table
 from .trials import SHARED_IDS, check_unseen, score_trials, trials_by_rule
 from .validation import some
 

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from .containers import recording_name, table_of
+from .tables import check_not_lost
 from .validation import some
 
 #: The column in which a copy made by `Augmented` names its true speaker; missing for originals.
@@ -86,6 +87,8 @@ def training_rows(
     table = table_of(X)
     name = str(column).removesuffix("?")
     present = table is not None and name in table
+    if column is not None and not present:
+        check_not_lost(step, X, name)
     if column is None or (name != column and not present):
         return np.arange(len(X) if n_rows is None else n_rows)
     who = f"{type(step).__name__}(train_on={column!r})"
@@ -93,7 +96,7 @@ def training_rows(
         raise ValueError(
             f"{who} needs the corpus column {name!r}, but the columns are "
             f"{[] if table is None else list(table.columns)}. Steps from other libraries, "
-            "such as PCA, do not pass the corpus on."
+            "such as PCA, pass the corpus on only within a pipeline."
         )
     flags = table[name]
     valid = flags.isin([True, False, 0, 1])

@@ -87,7 +87,7 @@ def warn_without_sessions(X: Any) -> None:
             f"{unlabelled.sum()} of {len(unlabelled)} recordings have no session label, so target "
             "trials may pair recordings of one session, and the result is optimistic. "
             "Add a 'session' column to the corpus. Steps from other libraries, such as PCA, pass "
-            "it on only inside a wrapper."
+            "it on only within a pipeline."
         )
 
 

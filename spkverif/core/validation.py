@@ -119,7 +119,7 @@ def as_features(step: object, X: Any, n_features: int | None = None) -> Features
             f"{type(step).__name__} needs a sequence of (n_frames, n_features) arrays that it "
             f"can read more than once, not {type(X).__name__}. Pass a list."
         )
-    features = X if isinstance(X, Features) else Features(X)
+    features = X if isinstance(X, Features) else Features(X, table_of(X))
     _check_not_empty(step, features)
     if not features.lengths.all():
         name = recording_name(features.table, int(features.lengths.argmin()))

@@ -123,7 +123,7 @@ class ByCondition(Composite):
         return model
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
-        self.columns_ = columns_in_use(self.by, X)
+        self.columns_ = columns_in_use(self, X)
         self._known = sorted(set(conditions_of(self, X, self.columns_)))
         unused = [
             key
@@ -131,7 +131,7 @@ class ByCondition(Composite):
             if not any(key_matches(key, self.columns_, known) for known in self._known)
         ]
         # Settings for an optional column may well go unused.
-        if unused and columns_in_use(self.by, None) == named_columns(self.by):
+        if unused and columns_in_use(self, None) == named_columns(self.by):
             warnings.warn(
                 f"params of ByCondition has settings for {some(unused)}, but the training corpus "
                 f"has only {some(self._known)}.",

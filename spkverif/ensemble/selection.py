@@ -104,7 +104,7 @@ class SystemSelector(NamedMembers, RatioScorer):
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         check_number(self, "n_best", 1, len(self._unfitted()), integer=True)
-        self.columns_ = columns_in_use(self.by, X)
+        self.columns_ = columns_in_use(self, X)
         self._known = sorted({*conditions_of(self, X, self.columns_), *self._given()})
         return super()._fit(X, y) | {"corpus": _corpus_rows(X)}
 

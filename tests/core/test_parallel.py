@@ -1,14 +1,16 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import spkverif as sv
 from spkverif.core import parallel
-from spkverif.core.parallel import matmul, n_threads, serial_blas, spans, thread_map
+from spkverif.core.parallel import matmul, n_threads, released_blas, serial_blas, spans, thread_map
 
 
 @pytest.fixture
@@ -50,6 +52,35 @@ def test_the_first_failure_is_raised_and_threads_are_given_back(two_threads):
     with pytest.raises(KeyError, match="^3$"), serial_blas():
         thread_map(work, range(50))
     assert n_threads() == 2 and blas_threads() == {2}
+
+
+def test_a_users_step_has_all_threads_and_ours_have_one(two_threads, embeddings, monkeypatch):
+    def note(X):
+        theirs.append(blas_threads())
+        return X
+
+    def score(*arguments):
+        ours.append(blas_threads())
+        return cosine(*arguments)
+
+    theirs, ours, cosine, X = [], [], sv.CosineScorer._score, embeddings()
+    monkeypatch.setattr(sv.CosineScorer, "_score", score)
+    model = sv.Calibrated(make_pipeline(FunctionTransformer(note), sv.CosineScorer()))
+    sv.verify(sv.enroll(model.fit(X, X.table.speaker), X[:3], [0] * 3), X, 0)
+    assert set().union(*theirs) == blas_threads() == {2} and set().union(*ours) == {1}
+
+
+def test_threads_are_not_released_while_others_need_the_cores(two_threads):
+    def look(_=None):
+        with released_blas():
+            return blas_threads()
+
+    assert thread_map(look, range(8)) == [{1}] * 8
+    with serial_blas(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(look).result() == {1}
+        with pytest.raises(KeyError), released_blas():
+            raise KeyError
+        assert blas_threads() == {1}
 
 
 def test_a_thread_limit_is_obeyed(two_threads):
