@@ -24,8 +24,9 @@ BACK_ENDS = {
 
 
 @pytest.fixture(scope="module")
-def corpus(voices):
-    return voices.assign(impostor=np.arange(36) % 3 == 0).set_axis(np.arange(36) + 100)
+def corpus(tmp_path_factory):
+    voices = sv.make_corpus(14, 3, 1, 1.0, folder=tmp_path_factory.mktemp("voices"))
+    return voices.assign(impostor=np.arange(42) % 3 == 0).set_axis(np.arange(42) + 100)
 
 
 @pytest.mark.parametrize("name", BACK_ENDS)
@@ -33,7 +34,7 @@ def corpus(voices):
 def test_pandas_output_names_the_speakers_and_changes_no_score(corpus, name, globally, tmp_path):
     plain = clone(make_pipeline(sv.FrontEnd(normalize=None), sv.GMMUBM(4), *BACK_ENDS[name]))
     model = clone(plain) if globally else clone(clone(plain).set_output(transform="pandas"))
-    training, new = corpus[:24], corpus[24:]
+    training, new = corpus[:30], corpus[30:]
 
     def use(model):
         staff = sv.enroll(model.fit(training, training.speaker), new, new.speaker)
