@@ -16,6 +16,7 @@ from ..core.scorer import Doubles, Question
 from ..core.speakers import COPY_OF, Groups, spread_over_speakers
 from ..core.validation import check_number
 from ..core.wrapper import Wrapper
+from ..frontend._distortion_probe import step_without_distortions
 from ..frontend.recordings import as_corpus
 from ._channels import Distortion
 
@@ -31,6 +32,7 @@ class Augmented(Wrapper):
     Parameters
     ----------
     estimator : a model that begins with `FrontEnd` or `Embedder`, and ends in a scorer
+        A step of your own that reads the audio must apply the corpus's ``distortion`` column.
     n_channels : int, default=2
         Copies of each recording through a random filter, room, noise and codec, at each speed.
     speeds : sequence of float, default=(0.9, 1.1)
@@ -99,7 +101,16 @@ class Augmented(Wrapper):
         return pd.concat(tables, ignore_index=True), np.concatenate(labels)
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
-        self.estimator_, embedded = fit_background(self.estimator, *self.expand(X, y))
+        corpus, labels = self.expand(X, y)
+        self.estimator_, embedded = fit_background(self.estimator, corpus, labels)
+        step = step_without_distortions(self.estimator_, X) if len(corpus) > len(y) else None
+        if step is not None:
+            raise ValueError(
+                f"Augmented cannot alter the audio that {type(step).__name__} reads, so the copies "
+                "would be exact duplicates. Begin the model with FrontEnd(), or with "
+                "Embedder(function) for a function of your own, or apply the corpus's "
+                "'distortion' column in that step."
+            )
         return take_rows(embedded, np.arange(len(y)))
 
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:

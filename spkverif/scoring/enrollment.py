@@ -13,6 +13,7 @@ from ..core.parallel import serial_blas
 from ..core.rows import Bundle, join_rows, take_rows
 from ..core.speakers import Groups, as_labels
 from ..core.validation import is_one_recording, some
+from ..frontend._distortion_probe import step_without_distortions
 from ..frontend._reader import AudioReader
 from ..frontend.doubles import doubles_of
 
@@ -24,8 +25,10 @@ def as_batch(X: Any) -> Any:
 
 def can_double(model: Any, X: Any) -> bool:
     """Whether `X` is audio that `model` reads with a step that can make its doubles."""
-    return not isinstance(X, Features | Statistics | Vectors) and any(
-        isinstance(part, AudioReader) for part in fitted_parts(model)
+    return (
+        not isinstance(X, Features | Statistics | Vectors)
+        and any(isinstance(part, AudioReader) for part in fitted_parts(model))
+        and step_without_distortions(model, X) is None
     )
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer
 
 import spkverif as sv
 from spkverif.core.speakers import COPY_OF
@@ -79,3 +80,69 @@ def test_copies_are_not_their_own_speakers_impostors_or_cohort(singles, voices, 
 def test_bad_parameters(singles, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         augmented(sv.CosineScorer(), **options).fit(singles, singles["speaker"])
+
+
+def spectrum(waveform):
+    return np.log(np.abs(np.fft.rfft(waveform, 4096))[:2048].reshape(8, -1).mean(axis=1) + 1e-6)
+
+
+def own_audio(corpus):
+    return [sv.read_audio(path) for path in corpus["path"]]
+
+
+def own_vectors(corpus):
+    return np.array([spectrum(waveform) for waveform, _ in own_audio(corpus)])
+
+
+def own_distorted_vectors(corpus):
+    changes = corpus.get("distortion", [None] * len(corpus))
+    pairs = zip(changes, own_audio(corpus), strict=True)
+    return np.array([spectrum(f(*audio) if callable(f) else audio[0]) for f, audio in pairs])
+
+
+def model_of(*steps):
+    steps = [step if hasattr(step, "fit") else FunctionTransformer(step) for step in steps]
+    return make_pipeline(*steps, sv.CosineScorer())
+
+
+EMBEDDER = sv.Embedder(spectrum, 8000, speech_only=False)
+FUSION = sv.LinearFusion([("a", model_of(EMBEDDER)), ("b", model_of(own_vectors))], strict=False)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        model_of(own_vectors),
+        model_of(own_audio, EMBEDDER),
+        model_of(lambda corpus: corpus[["path"]], EMBEDDER),
+        model_of(make_union(EMBEDDER, FunctionTransformer(own_vectors))),
+        FUSION,
+    ],
+)
+def test_a_step_that_would_make_duplicates_is_refused(singles, model):
+    with pytest.raises(ValueError, match="FunctionTransformer reads.*duplicates"):
+        sv.Augmented(model, n_channels=1, speeds=()).fit(singles, singles["speaker"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        model_of(own_distorted_vectors),
+        model_of(lambda corpus: corpus.copy(), EMBEDDER),
+        model_of(make_union(EMBEDDER, FunctionTransformer(own_distorted_vectors))),
+    ],
+)
+def test_a_step_that_lets_the_copies_differ_is_accepted(singles, model):
+    fitted = sv.Augmented(model, n_channels=1, speeds=()).fit(singles, singles["speaker"])
+    plain = clone(model).fit(singles, singles["speaker"])
+    assert np.abs(fitted.transform(singles) - plain.transform(singles)).max() > 0.01
+
+
+def test_nobody_is_guarded_by_doubles_that_are_their_own_voice(voices):
+    def scores(given, *head):
+        model = make_pipeline(*head, sv.Calibrated(sv.CosineScorer())).fit(given, voices.speaker)
+        return np.asarray(sv.enroll(model, given[:3], ["ann"] * 3).transform(given))
+
+    found = scores(voices, FunctionTransformer(own_audio), clone(EMBEDDER))
+    vectors = sv.Vectors(EMBEDDER.transform(voices).array, voices)
+    np.testing.assert_allclose(found, scores(vectors), atol=1e-4)
