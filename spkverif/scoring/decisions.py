@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import get_tags
 
 from ..core.containers import take
 from ..core.metrics import CostLike, as_cost
@@ -26,6 +25,7 @@ from ..core.silence import on_speech, skipping_silence
 from ..core.speakers import Groups, speakers_of
 from ..core.trials import check_unseen
 from ..frontend.doubles import doubles_of
+from ._label_use import uses_labels
 from .enrollment import as_batch, can_double, enrolled_rows, guarded_speakers
 from .held_out import HeldOutScorer
 
@@ -37,15 +37,15 @@ def _check_enclosed(model: Any, call: str) -> None:
     steps, scorer = split(model)
     frozen = frozen_steps(model)
     for step in steps:
-        for part in (step, *step.get_params().values()):
-            if not hasattr(part, "__sklearn_tags__") or not get_tags(part).target_tags.required:
-                continue
+        inner = step.get_params().values() if hasattr(step, "get_params") else ()
+        for part in filter(uses_labels, (step, *inner)):
             is_independent = speakers_seen(part).isdisjoint(scorer.training_speakers_)
             if not (is_independent and any(step is other for other in frozen)):
                 raise ValueError(
                     f"{call} refuses this pipeline: {type(part).__name__} learns from speaker "
                     f"labels but stands outside {type(scorer).__name__}, so the thresholds are too "
-                    "lax. Move it inside: Calibrated(make_pipeline(NAPTransform(), ...))."
+                    "lax. Move it inside: Calibrated(make_pipeline(NAPTransform(), ...)). A step "
+                    "of your own counts as such if its fit reads y, even only to pass it on."
                 )
     if not isinstance(scorer, HeldOutScorer):
         for member in scorer._members():
