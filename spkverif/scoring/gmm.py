@@ -11,6 +11,7 @@ from ..core.parallel import spans, thread_map
 from ..core.rows import Bundle
 from ..core.scorer import NonTabularMixin, Scorer
 from ..core.speakers import Groups
+from ..core.steps import is_foreign, parts_of, threads_for
 from ..core.validation import as_features, check_choice, check_number
 from ..gmm import GMMUBM, MAPAdapter
 from ..gmm.alignment import MAX_VALUE, Aligner
@@ -19,6 +20,7 @@ from .jfa import linear_scores
 
 _FRAMES_PER_BLOCK = 1024
 _SPEAKERS_PER_BLOCK = 128
+_RECORDINGS_FOR_OUR_ADAPTERS = 32  # all that SMAP learns its sharing from
 
 
 @kernel
@@ -59,6 +61,34 @@ def _summed_ratios(
     return np.concatenate(totals)
 
 
+def _adapting_method(adapter: Any) -> str:
+    """Name the method to ask: the one that a subclass wrote, if it inherits the other."""
+    for kind in type((parts_of(adapter) or [adapter])[-1]).__mro__:
+        for name in ("shifts", "adapted_means"):
+            if name in vars(kind) and hasattr(adapter, name):
+                return name
+    raise TypeError(
+        f"adapter of GMMScorer needs a method adapted_means(statistics), as MAPAdapter has, but "
+        f"{type(adapter).__name__} has none."
+    )
+
+
+def _shifts(adapter: Any, statistics: Statistics) -> np.ndarray:
+    """Return ``(adapted - mean) / sigma`` as float32, of shape (n_speakers, C, D)."""
+    method, ubm = _adapting_method(adapter), statistics.ubm
+    with threads_for(adapter):
+        result = np.asarray(getattr(adapter, method)(statistics))
+    if result.shape != statistics.shape or (is_foreign(adapter) and not np.isfinite(result).all()):
+        raise ValueError(
+            f"{type(adapter).__name__}.{method} must return finite values of shape "
+            f"{statistics.shape}, but gave "
+            f"{'NaN or inf' if result.shape == statistics.shape else result.shape}."
+        )
+    if method == "adapted_means":
+        result = (result - ubm.means) / np.sqrt(ubm.variances)
+    return result.astype(np.float32, copy=False)
+
+
 class GMMScorer(NonTabularMixin, Scorer):
     """Score `Features` by the mean log-likelihood ratio of an adapted GMM to the UBM.
 
@@ -66,8 +96,10 @@ class GMMScorer(NonTabularMixin, Scorer):
     ----------
     ubm : GMMUBM, optional
         ``GMMUBM()`` by default. Wrap a fitted one in `FrozenEstimator` to keep its fit.
-    adapter : MAPAdapter or SMAPAdapter, optional
-        ``MAPAdapter(16)`` by default. It adapts to the pooled frames of a speaker.
+    adapter : MAPAdapter, SMAPAdapter or an estimator of your own, optional
+        ``MAPAdapter(16)`` by default. It adapts to the pooled frames of a speaker. Your own is
+        fitted on the `Statistics` and speakers of all recordings, and needs a method
+        ``adapted_means(statistics)`` that returns (n_recordings, C, D).
     method : {"frames", "linear"}, default="frames"
         Score each frame on its best Gaussians, or take the first-order approximation, which is
         one matrix product.
@@ -92,11 +124,16 @@ class GMMScorer(NonTabularMixin, Scorer):
         check_choice(self, "method", ("frames", "linear"))
         check_number(self, "n_top", 1, integer=True)
         features = as_features(self, X)
-        self.ubm_ = clone(GMMUBM() if self.ubm is None else self.ubm).fit(features, y)
+        ubm = clone(GMMUBM() if self.ubm is None else self.ubm)
         adapter = clone(MAPAdapter(16) if self.adapter is None else self.adapter)
-        sample = slice(None, None, -(-len(y) // 32))  # enough for SMAP to learn its sharing from
-        self.adapter_ = adapter.fit(self.ubm_.transform(features[sample]), y[sample])
-        return self._embed(features)
+        _adapting_method(adapter)
+        with threads_for(ubm):
+            self.ubm_ = ubm.fit(features, y)
+        step = 1 if is_foreign(adapter) else -(-len(y) // _RECORDINGS_FOR_OUR_ADAPTERS)
+        statistics = self.ubm_.transform(features[::step])
+        with threads_for(adapter):
+            self.adapter_ = adapter.fit(statistics, y[::step])
+        return statistics if step == 1 and self.method == "linear" else self._embed(features)
 
     def _embed(self, X: Any) -> Bundle:
         features = as_features(self, X, self.ubm_.n_features_in_)
@@ -105,7 +142,7 @@ class GMMScorer(NonTabularMixin, Scorer):
     def _enroll(self, embedded: Bundle, groups: Groups) -> Bundle:
         each = embedded if self.method == "linear" else self.ubm_.transform(embedded)
         pooled = Statistics(groups.sum(each.counts), groups.sum(each.sums), each.ubm)
-        return self.adapter_.shifts(pooled)
+        return _shifts(self.adapter_, pooled)
 
     def _score(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         if self.method == "linear":

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 
 import spkverif as sv
@@ -81,3 +82,51 @@ def test_a_broken_test_is_named(method, value):
     model = sv.GMMScorer(sv.GMMUBM(8), method=method).fit(ARRAYS, SPEAKERS)
     with pytest.raises(ValueError, match="recording 1 hold NaN"):
         model.transform([TESTS[0], np.full((3, 4), value)])
+
+
+class OwnMAP(BaseEstimator):
+    def fit(self, X, y):
+        self.seen_ = len(X), list(y)
+        return self
+
+    def adapted_means(self, X):
+        return X.ubm.means + np.sqrt(X.ubm.variances) * X.sums / (X.counts[..., None] + 3.0)
+
+
+class Overriding(sv.MAPAdapter):
+    adapted_means = OwnMAP.adapted_means
+
+
+@pytest.mark.parametrize("method", ["frames", "linear"])
+@pytest.mark.parametrize(
+    "adapter", [OwnMAP(), Overriding(100), FrozenEstimator(OwnMAP().fit([], []))]
+)
+def test_a_users_adapter_gives_the_speakers_means(adapter, method):
+    found, expected = (
+        sv.GMMScorer(sv.GMMUBM(8), one, method=method).fit(ARRAYS, SPEAKERS).transform(TESTS)
+        for one in (adapter, sv.MAPAdapter(3))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_users_adapter_is_fitted_on_all_recordings():
+    model = sv.GMMScorer(sv.GMMUBM(2), OwnMAP()).fit(ARRAYS * 12, np.tile(SPEAKERS, 12))
+    assert model.adapter_.seen_ == (72, list(SPEAKERS) * 12)
+
+
+@pytest.mark.parametrize(
+    "means, message",
+    [
+        (np.zeros((3, 8)), r"shape \(3, 2, 4\), but gave \(3, 8\)"),
+        (np.full((3, 2, 4), np.nan), "NaN"),
+    ],
+)
+def test_unusable_means_are_refused(means, message, monkeypatch):
+    monkeypatch.setattr(OwnMAP, "adapted_means", lambda self, X: means)
+    with pytest.raises(ValueError, match=message):
+        sv.GMMScorer(sv.GMMUBM(2), OwnMAP()).fit(ARRAYS, SPEAKERS)
+
+
+def test_a_step_that_adapts_no_means_is_refused():
+    with pytest.raises(TypeError, match="adapted_means.*IVector has none"):
+        sv.GMMScorer(sv.GMMUBM(2), sv.IVector(2)).fit(ARRAYS, SPEAKERS)
