@@ -1,5 +1,6 @@
 """From recordings to features in one pass."""
 
+import inspect
 import os
 from dataclasses import dataclass
 from typing import Any, Self
@@ -46,6 +47,19 @@ def _checked(role: str, value: Any) -> Any:
         raise error(f"{role} of FrontEnd must be a part such as {choices}, not {value!r}.")
     part._check_parameters()  # type: ignore[attr-defined]
     return part
+
+
+def _check_framing(parts: dict[str, Any]) -> None:
+    """Refuse a part that asks for other frames than those of the cepstra, which it will get."""
+    for prefix, part in parts.items():
+        defaults = inspect.signature(type(part)).parameters
+        for name in filter(defaults.__contains__, ("frame_length", "frame_step")):
+            value, used = getattr(part, name), getattr(parts["cepstra"], name)
+            if value not in (used, defaults[name].default):
+                raise ValueError(
+                    f"{prefix}__{name}={value!r} would have no effect: the parts of a FrontEnd "
+                    f"use the frames of its cepstra. Set cepstra__{name}, now {used!r}, instead."
+                )
 
 
 @dataclass(frozen=True)
@@ -175,6 +189,7 @@ default="energy"
         existing_paths(recordings)
         rate = self.sample_rate or min(lowest_rate(recordings), self.max_sample_rate or MAX_RATE)
         self.sample_rate_ = self._chain(rate, recordings).rate
+        _check_framing(self._parts())
         return self
 
     def transform(self, X: Any) -> Features:

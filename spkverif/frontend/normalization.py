@@ -90,7 +90,7 @@ class FeatureWarper(Normalizer):
     window : float, default=3.0
         In seconds, rounded to an odd number of frames: 301 by default.
     frame_step : float, default=0.01
-        Seconds between frames. Inside a `FrontEnd`, the step of its cepstra is used.
+        Seconds between frames. A `FrontEnd` uses the step of its cepstra, and refuses another.
     """
 
     def __init__(self, window: float = 3.0, *, frame_step: float = 0.01) -> None:

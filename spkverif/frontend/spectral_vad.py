@@ -56,7 +56,7 @@ class SpectralSubtractionVAD(VAD):
     skip_channels : collection of str, default=()
         Values of the corpus's ``channel`` column, such as "tel", that get no crosstalk removal.
     frame_length, frame_step : float, default=0.025, 0.01
-        In seconds. Inside a `FrontEnd`, the frames of its cepstra are used.
+        In seconds. A `FrontEnd` uses the frames of its cepstra, and refuses others.
 
     Attributes
     ----------

@@ -35,7 +35,7 @@ class TranscriptVAD(VAD):
     ignore : collection of str, default=()
         Words that are not speech, such as ``"[noise]"``, in any letter case.
     frame_length, frame_step : float, default=0.025, 0.01
-        In seconds. Inside a `FrontEnd`, the frames of its cepstra are used.
+        In seconds. A `FrontEnd` uses the frames of its cepstra, and refuses others.
 
     Attributes
     ----------

@@ -84,7 +84,7 @@ class EnergyVAD(VAD):
     min_speech : float, default=0.05
         Shorter bursts, in seconds, are clicks.
     frame_length, frame_step : float, default=0.025, 0.01
-        In seconds. Inside a `FrontEnd`, the frames of its cepstra are used.
+        In seconds. A `FrontEnd` uses the frames of its cepstra, and refuses others.
 
     Attributes
     ----------

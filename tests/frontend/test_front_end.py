@@ -335,3 +335,14 @@ def test_two_processes_share_a_cache(paths, tmp_path):
         features = FrontEnd(cache=folder).fit_transform(corpus)
     assert other.returncode == 0 and len(entries(folder)) == 100
     assert_same(features, FrontEnd().fit_transform(corpus))
+
+
+@pytest.mark.parametrize(
+    "name", ["vad__frame_length", "vad__frame_step", "normalize__1__frame_step"]
+)
+@pytest.mark.parametrize("vad", ["energy", "spectral"])
+def test_frames_that_would_be_ignored_are_refused(paths, vad, name):
+    front_end = FrontEnd(vad=vad, normalize=["cmn", "warp"]).set_params(**{name: 0.02})
+    with pytest.raises(ValueError, match=f"{name}=0.02 would have no effect"):
+        front_end.fit(paths)
+    front_end.set_params(**{f"cepstra__{name.rpartition('__')[2]}": 0.02}).fit(paths)
