@@ -16,7 +16,7 @@ from ..core.speakers import Groups
 from ..core.speech import speech_seconds
 from ..core.trials import Pairs, all_pairs, codes
 from ..core.wrapper import condition_columns
-from ._lengths import Resizing
+from ._lengths import Resizing, seconds_in_frames
 
 ENROLLMENT_SIZES = (2, 3, 5, 10, 20)
 _MAX_TRIALS_PER_FOLD = 300_000
@@ -51,7 +51,11 @@ def embed_each(models: list[Any], inputs: list[Any]) -> tuple[tuple[Bundle, ...]
     """Embed each model's input. Also returns the seconds of speech, of shape (n_recordings,)."""
 
     def embed_one(model: Any, X: Any, memo: Memo) -> tuple[Bundle, np.ndarray]:
-        return embed(model, X, memo), speech_seconds(run_steps(split(model)[0], X, memo))
+        embedded, seconds = (
+            embed(model, X, memo),
+            speech_seconds(run_steps(split(model)[0], X, memo)),
+        )
+        return embedded, seconds_in_frames(X) if np.isnan(seconds).all() else seconds
 
     embedded, seconds = zip(*map_sharing(embed_one, models, inputs, fitted=True), strict=True)
     return embedded, next((own for own in seconds if not np.isnan(own).all()), seconds[0])

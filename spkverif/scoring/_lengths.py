@@ -14,8 +14,18 @@ CUT_SECONDS = (1.0, 3.0)
 _MAX_JOINED_SECONDS = 60.0
 _MAX_SPEAKERS = 40  # per fold
 _HALF_SECONDS = 8.0  # of speech, at which a voice is taken to be half known
+_USUAL_STEP = 0.01
 _RIDGE = 1e-3
 _MIN_TRIALS = 200
+
+
+def seconds_in_frames(X: Any) -> np.ndarray:
+    """The speech in frames or statistics without a table, at the usual step; otherwise NaN."""
+    if isinstance(X, Statistics):
+        return X.counts.sum(axis=1, dtype=float) * _USUAL_STEP
+    if isinstance(X, Features | list) and all(getattr(frames, "ndim", 0) == 2 for frames in X):
+        return np.array([len(frames) for frames in X]) * _USUAL_STEP
+    return np.full(len(X), np.nan)
 
 
 @dataclass(frozen=True, eq=False)

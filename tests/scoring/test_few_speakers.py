@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
@@ -60,3 +61,16 @@ def test_six_training_speakers_rank_but_do_not_decide():
     for decide in (sv.identify, lambda *both: sv.verify(*both, corpus.speaker)):
         with pytest.raises(ValueError, match="calibrate: 6, where 10 are the least.*background"):
             decide(model, corpus)
+
+
+@pytest.mark.filterwarnings("ignore:.*too little data")
+def test_ten_training_speakers_halve_the_slope(embeddings):
+    X, trials = embeddings(10, 6), []
+    for train, test in sv.SpeakerKFold(3).split(X, X.table["speaker"]):
+        fold = sv.CosineScorer().fit(X[train], X.table["speaker"].iloc[train])
+        trials.append(sv.evaluate(fold, sv.Vectors(X[test], X[test].table[["speaker"]])).trials)
+    trials = pd.concat(trials)
+    line = sv.ScoreFusion(0.1).fit(trials[["score"]], trials["target"])
+    folds = list(sv.SpeakerKFold(3).split(X, X.table["speaker"]))
+    model = sv.Calibrated(sv.CosineScorer(), folds).fit(X.array, X.table["speaker"])
+    assert line.coef_[0] / model.coef_[0] == pytest.approx(2, abs=0.2)
