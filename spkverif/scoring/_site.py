@@ -20,7 +20,9 @@ import numpy as np
 
 from ..core.rows import Bundle, sparse_rows
 
-_ALONE_GAIN = 1.6  # doubles miss part of the place, so more than their lift is held back
+# Doubles miss part of the place, so more than their lift is held back. They miss less in a model
+# with little range up to a recording's own score, such as PLDA or a neural network.
+_RANGES, _ALONE_GAINS = (9.0, 15.0), (1.3, 1.6)
 _PEERS_GAIN, _PEERS_LEEWAY = 0.75, 1.5  # among peers, only a lift that stands out is held back
 _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
@@ -58,7 +60,8 @@ def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle) -> np.ndarray
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    held_back = _ALONE_GAIN * np.maximum(lifts, 0)
+    ranges = np.where(site["doubles"].part_of, site["own"], np.inf)
+    held_back = np.interp(ranges, _RANGES, _ALONE_GAINS) * np.maximum(lifts, 0)
     alone = (scores - held_back) / _room(held_back, site["own"])
     return among_peers + site["alone"] * (alone - among_peers)
 
