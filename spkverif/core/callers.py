@@ -48,10 +48,13 @@ def pipelines_running(*methods: str) -> list[tuple[Pipeline, Any]]:
 def pipelines_handing(X: Any, methods: Collection[str]) -> Iterator[tuple[Pipeline, str, Any]]:
     """Yield the pipeline that hands `X` itself to a step, with its method and its own X.
 
-    Then the same for the pipeline that hands on that X, and so on outwards.
+    Then the same for the pipeline that hands on that X, and so on outwards as far as a search,
+    whose refit must get no more than its folds did.
     """
     is_handed = False
     for module, frame in _calls():
+        if module.startswith("sklearn.model_selection"):
+            return
         if module == "sklearn.pipeline":
             is_handed = is_handed or any(value is X for value in frame.f_locals.values())
             if is_handed and _is_pipeline_call(frame, methods):

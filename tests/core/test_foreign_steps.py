@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -103,10 +104,13 @@ def test_columns_pass_a_step_that_reads_the_audio(voices, head, wrapped):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.*no session label")
 @pytest.mark.parametrize("name", ["cohort", "gender"])
-def test_a_search_that_would_go_without_a_column_is_refused(X, name):
-    search = GridSearchCV(BACK_ENDS[name][0], {}, cv=sv.SpeakerKFold(2), error_score="raise")
-    with pytest.raises(ValueError, match="does not reach.*around the whole pipeline"):
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_search_that_would_go_without_a_column_is_refused(X, name, n_jobs):
+    search = GridSearchCV(BACK_ENDS[name][0], {}, cv=sv.SpeakerKFold(2), n_jobs=n_jobs)
+    refusal = pytest.raises(ValueError, match="does not reach.*around the whole pipeline")
+    with refusal, parallel_config("threading"):
         make_pipeline(as_array(), search).fit(X, X.table.speaker)
 
 
