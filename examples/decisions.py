@@ -2,8 +2,9 @@
 
 Usage: python examples/decisions.py FOLDER [--only NAME ...] [--room FILE]
 
-Each recipe is trained on the folder's *-train.csv and tried on each *-test.csv. The first of
-those is also tried with every recording changed, enrolments and tests alike.
+The audio must be mono, at 16 kHz. Each recipe is trained on the folder's *-train.csv and tried on
+each *-test.csv. The first of those is also tried with every recording changed, enrolments and
+tests alike.
 """
 
 import argparse
@@ -61,13 +62,16 @@ def holding(table: pd.DataFrame, waveforms) -> pd.DataFrame:
     return corpus
 
 
+def decoded(path: Path) -> pd.DataFrame:
+    """A table's audio in memory, since compressed files would be decoded at every use."""
+    table = sv.read_corpus(path)
+    return holding(table, (sv.read_audio(file)[0] for file in table.path))
+
+
 def corpora(tables: list[Path], room: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
-    read = {}
-    for path in tables:
-        table = sv.read_corpus(path)
-        read[path] = holding(table, (sv.read_audio(file)[0] for file in table.path))
-        yield path.stem, read[path]
-    first = read[tables[0]]
+    first = decoded(tables[0])
+    yield tables[0].stem, first
+    yield from ((path.stem, decoded(path)) for path in tables[1:])
     for name, change in changes(room):
         yield name, holding(first, (change(waveform) for waveform, _ in first.path))
     sessions = first.groupby(["speaker", "session"], sort=False)
@@ -144,7 +148,7 @@ def main() -> None:
     parser.add_argument("--first", default="books-test", help="the table to change")
     parser.add_argument("--room", type=Path, help="an impulse response at 16 kHz")
     options = parser.parse_args()
-    training = pd.concat(map(sv.read_corpus, sorted(options.folder.glob("*-train.csv"))))
+    training = pd.concat(map(decoded, sorted(options.folder.glob("*-train.csv"))))
     tables = sorted(options.folder.glob("*-test.csv"), key=lambda p: (p.stem != options.first, p))
     models = {name: RECIPES[name]().fit(training, training.speaker) for name in options.only}
     warnings.filterwarnings("ignore", "(?s).*no speech")
