@@ -28,6 +28,9 @@ _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
 _APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
 _LEAST_ROOM = 0.4
+# Under a shift this large, the place's own noise hides the long tail of look-alike voices. The
+# thresholds allow for that tail, so they need no margin then, and a little less spread.
+_SWAMPED, _LOST_TAIL = (2.0, 4.5), 0.1
 _DISTRUST = 0.7
 _PRIOR_PAIRS = 15.0  # the weight of the expected spread against the measured one
 _SPREAD_PER_SHIFT = 0.15  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
@@ -56,7 +59,7 @@ def _room(lift: Any, own: Any) -> Any:
 
 def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle) -> np.ndarray:
     """Correct scores by their lifts, both (n_tests, n_speakers), and by the speakers' sites."""
-    stands_out = np.maximum(lifts - (site["peer_lift"] + _PEERS_LEEWAY), 0)
+    stands_out = np.maximum(lifts - (site["peer_lift"] + _PEERS_LEEWAY * site["scale"]), 0)
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
@@ -133,6 +136,8 @@ def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
     )
     if squares > (n_pairs - 1) * expected:  # which is the more credible, the stranger the place
         weight /= 1 + _DISTRUST * min(shift, _MAX_PRIOR_SHIFT) ** 2
-    scale = max(_room(shift, own), np.sqrt((weight * expected + squares) / (weight + n_pairs - 1)))
-    error = scale * standard_error(n_pairs, len(scores))
-    return float(shift + min(error / 2, shift / 4)), float(scale)
+    scale = np.sqrt((weight * expected + squares) / (weight + n_pairs - 1))
+    margin = min(scale * standard_error(n_pairs, len(scores)) / 2, shift / 4)
+    swamped = np.interp(shift, _SWAMPED, [0, 1])
+    scale = max(_room(shift, own), scale * (1 - _LOST_TAIL * swamped))
+    return float(shift + margin * (1 - swamped)), float(scale)
