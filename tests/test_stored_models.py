@@ -33,6 +33,9 @@ def write_current_version():
         "smap_voting": sv.recipes.smap_voting(1, 4),
         "hkpolyu": sv.recipes.hkpolyu(3, 2),
         "ivector_plda": sv.recipes.ivector_plda(2, 4),
+        "sharing": make_pipeline(
+            few_cepstra, sv.GMMUBM(4), sv.SMAPAdapter((2,), sharing="learn"), sv.CosineScorer()
+        ),
         "gmm_scorer": make_pipeline(few_cepstra, sv.GMMScorer(sv.GMMUBM(4))),
         "pca": make_pipeline(sv.FrontEnd(), sv.GMMUBM(2), sv.MAPAdapter(), PCA(5), sv.PLDA()),
     }
@@ -40,6 +43,10 @@ def write_current_version():
     recordings, table = [sv.read_audio(path) for path in new.path], new[["speaker", "gender"]]
     for model in models.values():
         model.fit(background, background.speaker)
+    place = sv.make_corpus(12, 2, 1, 2.0, random_state=2)
+    for name in ("default", "ivector_plda"):
+        staff = sv.enroll(models[name], place[:6:2], place.speaker[:6:2])
+        models[f"{name}, adapted"] = sv.adapt(staff, place)
     expected = {name: outputs(model, recordings, table) for name, model in models.items()}
     FOLDER.mkdir(exist_ok=True)
     sv.save((models, recordings, table, expected), FOLDER / f"format_{FORMAT_VERSION}.skops")
