@@ -62,7 +62,7 @@ class Work:
 
     def front_end(self) -> Job:
         corpus = pd.concat([*self.options.corpora()] * self.options.scaled(3), ignore_index=True)
-        transform = sv.FrontEnd().fit(corpus).transform
+        transform = sv.FrontEnd(speech_only=False).fit(corpus).transform
         # A few frames of each are compared, since joining all would take time of its own.
         return (
             f"Front end, {len(corpus):,} recordings",

@@ -64,7 +64,8 @@ def conversation(options: Options, seconds: int) -> pd.DataFrame:
 
 def _front_end(vad: sv.SpectralSubtractionVAD | None) -> sv.FrontEnd:
     normalize = [sv.CMN(), sv.FeatureWarper()]
-    return sv.FrontEnd(sv.MFCC(12, energy=False), vad, normalize=normalize, sample_rate=RATE)
+    cepstra = sv.MFCC(12, energy=False)
+    return sv.FrontEnd(cepstra, vad, normalize=normalize, sample_rate=RATE, speech_only=False)
 
 
 def _tasks(model: Pipeline, recording: pd.DataFrame, crosstalk: str | None) -> dict[str, Any]:

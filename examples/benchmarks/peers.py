@@ -124,7 +124,8 @@ def _side_by_side(ubm: sv.Mixture) -> np.ndarray:
 
 def _gmm_inputs(options: Options) -> Iterator[tuple[str, sv.Mixture, np.ndarray]]:
     n_recordings = options.scaled(200, 16)
-    features = sv.FrontEnd(sv.MFCC(15)).fit_transform(options.corpora()[0][: 2 * n_recordings])
+    front_end = sv.FrontEnd(sv.MFCC(15), speech_only=False)
+    features = front_end.fit_transform(options.corpora()[0][: 2 * n_recordings])
     frames = np.resize(np.concatenate(list(features)), (n_recordings, 1000, 32))
     yield "speech", sv.GMMUBM(512, max_iter=5).fit(list(frames)).mixture_, frames
     yield "overlapping Gaussians", *_generated.overlapping_gaussians(n_recordings, 32)
@@ -334,7 +335,8 @@ def recipe(options: Options) -> Iterator[Job]:
 
     def ours() -> pd.DataFrame:
         model = make_pipeline(
-            sv.FrontEnd(sv.MFCC(19), deltas=2, normalize=sv.CMN()),
+            # Like Kaldi's, it finds speech by energy alone.
+            sv.FrontEnd(sv.MFCC(19), deltas=2, normalize=sv.CMN(), speech_only=False),
             sv.GMMUBM(sizes["n_gaussians"], max_iter=20, tol=0),
             sv.IVector(sizes["rank"], n_iter=5),
             sv.PLDA(),
