@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 
 from .callers import pipelines_running
 from .containers import table_of
-from .origin import check_origin
+from .origin import check_origin, check_steps
 from .rows import Bundle
 from .scorer import Doubles, Scorer
 from .steps import is_foreign, parts_of, threads_for
@@ -162,6 +162,7 @@ def embed(model: Any, X: Any, memo: Memo | None = None) -> Bundle:
     X = run_steps(steps, X, memo)
     embedded = scorer._embed(X)
     check_origin(scorer, X)
+    check_steps(scorer, steps)
     return embedded
 
 

@@ -3,22 +3,28 @@
 A pipeline fits its steps in place, so a failure leaves new early steps before old late ones.
 Each step therefore adds its ``fingerprint_`` to the ``origin`` of its output, and each
 later step compares that with ``origin_``, the origin of what it was fitted on.
+Another library's step passes no marks on, so behind one a scorer looks at the steps themselves.
 """
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import joblib
+import numpy as np
 
+from .callers import pipelines_handing
 from .containers import Features, Statistics, VectorFrame, Vectors
-from .tables import recovered
+from .steps import is_foreign, parts_of
+from .tables import FITS, USES, recovered
 from .validation import form_of
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 Output = TypeVar("Output")
 _CONTAINERS = (Features, Statistics, Vectors, VectorFrame)
+_N_MARKED = 32
 
 
 def origin_of(X: Any) -> tuple[str, ...]:
@@ -76,8 +82,43 @@ def check_origin(step: object, X: Any) -> None:
     # Steps before the first known one made data that reached `fit` as plain arrays.
     strangers = [mark for mark in origin_of(X)[-len(known) :] if mark not in known]
     if known and strangers:
-        raise ValueError(
-            f"{type(step).__name__} was fitted on the output of other steps: its input now comes "
-            f"from a different {strangers[0].split()[0]}, as after a refit that failed or was "
-            "interrupted. Fit the whole model again, or load a saved one."
-        )
+        _refuse(step, strangers[0])
+
+
+def _refuse(step: object, mark: str) -> NoReturn:
+    raise ValueError(
+        f"{type(step).__name__} was fitted on the output of other steps: its input now comes "
+        f"from a different {mark.split()[0]}, as after a refit that failed or was "
+        "interrupted. Fit the whole model again, or load a saved one."
+    )
+
+
+def _mark(step: Any) -> str:
+    """The class of a step and, for ours and scikit-learn's, something of what it learnt."""
+    if not type(step).__module__.startswith("sklearn."):
+        return getattr(step, "fingerprint_", None) or type(step).__name__
+    # The first values differ between any two fits, and take no time to read at every call.
+    learnt = [
+        value.flat[:_N_MARKED].astype(float).tobytes()
+        for name, value in sorted(vars(step).items())
+        if name.endswith("_") and isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    ]
+    return f"{type(step).__name__} {zlib.crc32(b''.join(learnt))}"
+
+
+def steps_handing(scorer: object, X: Any) -> list[Any]:
+    """Return the steps before `scorer` in the running pipeline that hands it `X`."""
+    models = [parts_of(pipeline) for pipeline, _, _ in pipelines_handing(X, FITS + USES)]
+    return next((parts[:-1] for parts in reversed(models) if parts[-1] is scorer), [])
+
+
+def marks_of(steps: list[Any]) -> tuple[str, ...]:
+    """Return a mark for each of `steps`, if any of them is foreign."""
+    return tuple(map(_mark, steps)) if any(map(is_foreign, steps)) else ()
+
+
+def check_steps(scorer: Any, steps: list[Any]) -> None:
+    """Refuse steps of the kinds that `scorer` was fitted after, but from another fit."""
+    for then, step in zip(reversed(scorer.steps_before_), reversed(steps), strict=False):
+        if then.split()[0] == type(step).__name__ and then != _mark(step):
+            _refuse(scorer, then)

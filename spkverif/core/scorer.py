@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .containers import table_of
 from .metrics import Cost
-from .origin import all_or_nothing, check_origin, origin_of
+from .origin import all_or_nothing, check_origin, check_steps, marks_of, origin_of, steps_handing
 from .parallel import serial_blas, spans
 from .rows import Bundle, n_rows, take_rows
 from .silence import SCORED_AS_NOBODY, on_speech
@@ -63,6 +63,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
     classes_: np.ndarray
     speakers_: Bundle
     origin_: tuple[str, ...] = ()
+    steps_before_: tuple[str, ...] = ()
 
     def _fit(self, X: Any, y: np.ndarray) -> Bundle:
         raise NotImplementedError
@@ -187,6 +188,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not hasattr(X, "__len__") and hasattr(X, "__array__"):
             X = np.asarray(X)
         with all_or_nothing(self, X):
+            self.steps_before_ = marks_of(steps_handing(self, X))
             X = recovered(X)
             if y is None and not get_tags(self).target_tags.required:
                 return self._fit_unlabelled(X)
@@ -215,6 +217,8 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         embedded = self._embed(recovered(X))
         check_origin(self, X)
+        if self.steps_before_:
+            check_steps(self, steps_handing(self, X))
         if not len(self.classes_):
             raise ValueError("Nobody is enrolled. Call enroll first.")
         return np.asarray(self._score(embedded, self.speakers_), np.float64)

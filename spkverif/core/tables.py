@@ -11,8 +11,8 @@ from .containers import Features, RecordingList, Statistics, VectorFrame, Vector
 from .speech import SPEECH_SECONDS
 from .steps import is_foreign, parts_of
 
-_FITS = ("fit", "fit_transform", "fit_predict")
-_USES = ("transform", "predict", "decision_function", "score")
+FITS = ("fit", "fit_transform", "fit_predict")
+USES = ("transform", "predict", "decision_function", "score")
 
 
 def _has_columns(X: Any) -> bool:
@@ -55,8 +55,8 @@ def recovered(X: Any) -> Any:
     if _has_corpus(X):
         return X
     source, cached = X, []
-    for pipeline, method, given in pipelines_handing(X, _FITS + _USES):
-        if pipeline.memory is not None and method in _FITS:
+    for pipeline, method, given in pipelines_handing(X, FITS + USES):
+        if pipeline.memory is not None and method in FITS:
             cached.append(pipeline)
         source = given if _has_columns(given) else source
         if _has_corpus(source):
@@ -86,7 +86,7 @@ def _check_cacheable(pipeline: Pipeline, table: Any) -> None:
 
 def check_not_lost(step: object, X: Any, column: str) -> None:
     """Refuse to do without an optional column that the corpus has, but that never reached `X`."""
-    calls = [] if _has_corpus(X) else pipelines_running(*_FITS)
+    calls = [] if _has_corpus(X) else pipelines_running(*FITS)
     tables = (table_of(given) for _, given in calls)
     if any(table is not None and column in table for table in tables):
         raise ValueError(

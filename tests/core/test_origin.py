@@ -4,6 +4,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import spkverif as sv
 
@@ -37,12 +38,12 @@ TAILS = {
 def test_a_refit_that_stops_at_any_step_is_noticed(corpora, monkeypatch, tail):
     old, new = corpora
     steps = [sv.FrontEnd(), sv.GMMUBM(4), *TAILS[tail]()]
-    for stopped in steps[1 : 4 if tail == "pca" else None]:
+    for stopped in steps[1:]:
         model = make_pipeline(*steps).fit(old, old.speaker)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            interrupt(patch, type(stopped), "fit")
+            interrupt(patch, type(stopped), "_fit" if isinstance(stopped, PCA) else "fit")
             model.fit(new, new.speaker)
-        with pytest.raises(ValueError, match="other steps.*FrontEnd.*Fit the whole|another UBM"):
+        with pytest.raises(ValueError, match="other steps.*Fit the whole|another UBM"):
             model.transform(old[:2])
         with pytest.raises(ValueError, match="other steps|another UBM"):
             sv.enroll(model, old[:1], ["ann"])
@@ -106,3 +107,16 @@ def test_equal_steps_and_plain_arrays_are_accepted(corpora):
         for tests in (vectors, vectors.array):
             np.testing.assert_array_equal(model[-1].transform(tests), model.transform(features[:2]))
     assert sv.FrontEnd(vad=None).fit(old).fingerprint_ == features.origin[0]
+
+
+def test_a_refit_that_changed_only_another_librarys_step_is_noticed(embeddings, tmp_path):
+    old, new = embeddings(), embeddings(seed=1)
+    model = make_pipeline(StandardScaler(), PCA(5), sv.PLDA()).fit(old.array, old.table.speaker)
+    sv.save(model, tmp_path / "model")
+    expected = model.transform(old.array)
+    np.testing.assert_allclose(sv.load(tmp_path / "model").transform(old.array), expected)
+    with pytest.raises(ValueError, match="n_components"):
+        model.fit(new.array[:4], new.table.speaker[:4])
+    for call in (model.predict, lambda X: sv.enroll(model, X, old.table.speaker)):
+        with pytest.raises(ValueError, match="from a different StandardScaler"):
+            call(old.array)
