@@ -13,6 +13,8 @@ SPEAKERS_FOR_INTERVALS = 10
 
 def read_labelled(source: str) -> pd.DataFrame:
     corpus = sv.read_corpus(source)
+    if "path" not in corpus:
+        raise ValueError(f"{source} has no column named 'path', to say where the audio is.")
     if "speaker" not in corpus:
         raise ValueError(
             f"{source} does not say who speaks. Lay a folder out as speaker/file.wav or "

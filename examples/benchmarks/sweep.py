@@ -101,6 +101,7 @@ def estimators(data: Inputs) -> Jobs:
     words = data.write("words.ctm", (f"{name} A 0.1 {data.case.seconds / 2} hi" for name in names))
     bare = partial(data.front_end, vad=None, normalize=None)
     yield "FrontEnd", through(data.audio, data.front_end())
+    yield "Embedder", through(data.audio, sv.Embedder(lambda waveform: waveform[:64].copy()))
     yield "MFCC", through(data.audio, bare())
     yield "PLP", through(data.audio, bare(sv.PLP))
     for vad in (sv.EnergyVAD(), sv.SpectralSubtractionVAD(), sv.TranscriptVAD(words)):
@@ -147,6 +148,7 @@ def decisions(data: Inputs, model: Any) -> Jobs:
     yield "verify", partial(sv.verify, staff, stats, speakers)
     yield "identify", partial(sv.identify, staff, stats)
     yield "compare", partial(sv.compare, staff, stats, stats[::-1])
+    yield "adapt", partial(sv.adapt, staff, stats)
     yield "refit_thresholds", partial(sv.refit_thresholds, model, stats)
     yield "save", partial(sv.save, staff, path)
     yield "load", partial(sv.load, path)

@@ -40,7 +40,7 @@ def caution(names: np.ndarray, pairs: Pairs) -> float:
     Recordings of a few pairs of speakers are no sample of all strangers, however many they are.
     """
     speakers = np.unique(names, return_inverse=True)[1]
-    first, second = speakers[pairs.model], speakers[pairs.test]
+    first, second = np.sort([speakers[pairs.model], speakers[pairs.test]], axis=0)
     n_pairs = max(_FEWEST_PAIRS, len(np.unique((first * len(names) + second)[first < second])))
     return 1 + _CAUTION * max(0, 1 / n_pairs - 1 / _ENOUGH_PAIRS)
 

@@ -181,7 +181,7 @@ def test_front_ends_share_the_detectors_work(talks, monkeypatch):
         sv.FrontEnd(cepstra).fit_transform(X)
     assert len(runs) == 3
     X[0][0][-1] += 1e-4
-    sv.FrontEnd().fit_transform(X)
+    sv.FrontEnd().fit_transform(X[:1])
     assert len(runs) == 4 and len(_speech_memo._results) == 3
 
 
