@@ -18,6 +18,7 @@ from .held_out import HeldOutScorer
 
 MIN_SPEAKERS = 10  # in the held-out trials
 _MAX_PEERS = 64
+_MAX_COPIED = 512  # speakers, about as many as a cohort has
 _MAX_DOUBLED = 3  # recordings per speaker
 _DOUBLED_AT_ONCE = 16  # speakers, whose audio is held meanwhile
 #: The lift from which a speaker is not decided on alone. Novelty shows less of it than doubles do.
@@ -107,11 +108,17 @@ class GuardedScorer(HeldOutScorer):
         site, n_speakers = speakers["site"], n_rows(speakers)
         lifts = np.sqrt(self._novel_shares(embedded))[:, None] * site["reach"]
         rows, doubles = held_rows(site["doubles"])
-        # In one call, since a test's cohort scores cost most.
-        scores = self._standard(embedded, join_rows(_bare(speakers), *doubles or ()))
-        if len(rows):
-            lifts[:, rows] = scores[:, n_speakers:].reshape(len(scores), -1, len(rows)).mean(axis=1)
-        return scores[:, :n_speakers], lifts
+        if doubles is None:
+            return self._standard(embedded, speakers), lifts
+        # One call scores a test's cohort once, but copies the gallery to put the doubles behind it.
+        if n_speakers <= _MAX_COPIED:
+            both = self._standard(embedded, join_rows(_bare(speakers), *doubles))
+            scores, of_doubles = np.hsplit(both, [n_speakers])
+        else:
+            scores = self._standard(embedded, speakers)
+            of_doubles = self._standard(embedded, join_rows(*doubles))
+        lifts[:, rows] = of_doubles.reshape(len(scores), -1, len(rows)).mean(axis=1)
+        return scores, lifts
 
     def _guarded(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         """The standard scores, with each speaker's correction."""

@@ -6,6 +6,7 @@ import scipy.signal
 import soxr
 
 import spkverif as sv
+from spkverif.scoring import guarded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extrapolated")
 
@@ -150,3 +151,11 @@ def test_someone_enrolled_in_another_place_than_the_rest_is_still_guarded(model)
     home, away = voices(8, 1, 3.0, 2), voices(N_PEOPLE, 1, 3.0, 1, telephone)
     staff = sv.enroll(sv.enroll(model, home, home.speaker), away[:1], ["away"], keep=True)
     assert sv.verify(staff, away[2::2], "away", false_alarm=ALARM).mean() < 0.1
+
+
+def test_a_gallery_too_large_to_copy_scores_alike(model, monkeypatch):
+    corpus = voices(3, 2, 3.0, 1, hiss)
+    staff = sv.enroll(model, corpus[::2], corpus.speaker[::2])
+    expected = staff.transform(corpus)
+    monkeypatch.setattr(guarded, "_MAX_COPIED", 2)
+    np.testing.assert_allclose(staff.transform(corpus), expected, atol=1e-4)
