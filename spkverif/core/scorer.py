@@ -101,10 +101,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
         """A copy that is calibrated for the place of `X`, with `doubles` in the form of `X`."""
-        raise TypeError(
-            f"adapt needs a model that learnt a threshold, but this one ends in "
-            f"{type(self).__name__}. Wrap it in Calibrated(...), or use recipes.default()."
-        )
+        raise self._without_threshold("adapt")
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:
         """Make these the enrolled speakers. A wrapper hands them down to copies of its members."""
@@ -112,8 +109,11 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _thresholds(self, speakers: Bundle, question: Question) -> np.ndarray:
         """The least score that accepts, for each speaker."""
-        raise TypeError(
-            f"{question.call} needs a model that learnt a threshold, but this one ends in "
+        raise self._without_threshold(question.call)
+
+    def _without_threshold(self, call: str) -> TypeError:
+        return TypeError(
+            f"{call} needs a model that learnt a threshold, but this one ends in "
             f"{type(self).__name__}. Wrap it in Calibrated(...), or use recipes.default()."
         )
 
@@ -148,7 +148,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator):
             )
         names = np.char.add("unlabelled ", np.arange(count).astype(str))
         first = take_rows(self._fit_background(X, names), np.arange(1))
-        nobody = take_rows(self._enroll(first, Groups.one_each(np.array([""]))), np.arange(0))
+        nobody = take_rows(self._enroll(first, Groups.unnamed(1)), np.arange(0))
         self.training_speakers_ = names[:0]
         self._hold(nobody, names[:0])
         return self

@@ -146,6 +146,11 @@ class Groups:
         """Every recording alone."""
         return cls(np.arange(len(names)), names)
 
+    @classmethod
+    def unnamed(cls, n_recordings: int) -> "Groups":
+        """Every recording alone, and of nobody among the impostors or the cohort."""
+        return cls.one_each(np.full(n_recordings, ""))
+
     def __len__(self) -> int:
         return len(self.names)
 

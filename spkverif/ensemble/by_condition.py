@@ -110,7 +110,7 @@ class ByCondition(Composite):
         return dict(zip(keys, self._models, strict=True))
 
     def _rows_by_condition(self, X: Any) -> Iterator[tuple[int, np.ndarray]]:
-        alone = Groups.one_each(np.full(len(X), ""))
+        alone = Groups.unnamed(len(X))
         conditions = conditions_of(self, X, self.columns_)
         places = condition_of_groups(conditions, alone, self._known, self.columns_)
         return ((place, np.flatnonzero(places == place)) for place in np.unique(places))

@@ -96,7 +96,7 @@ def _known(seconds: np.ndarray) -> np.ndarray:
 
 
 def _terms(enrolled: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    return np.stack(np.broadcast_arrays(1.0, enrolled, tested, enrolled * tested), axis=-1)
+    return np.column_stack([np.ones(len(tested)), enrolled, tested, enrolled * tested])
 
 
 def _fit_terms(terms: np.ndarray, values: np.ndarray) -> np.ndarray:

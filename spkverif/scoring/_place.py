@@ -25,13 +25,9 @@ _ONE_PERSON = 2.5  # deviations
 _CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
 
 
-def _each_alone(n_recordings: int) -> Groups:
-    return Groups.one_each(np.full(n_recordings, ""))
-
-
 def _among(scorer: "GuardedScorer", embedded: Bundle) -> np.ndarray:
     """The standard scores (n, n) of recordings against each other."""
-    return scorer._standard(embedded, scorer._enroll(embedded, _each_alone(n_rows(embedded))))
+    return scorer._standard(embedded, scorer._enroll(embedded, Groups.unnamed(n_rows(embedded))))
 
 
 def _recentred(scorer: "GuardedScorer", embedded: Bundle, weights: np.ndarray) -> Recentring:
@@ -84,7 +80,7 @@ def _is_one_person(
     rows = np.sort(np.unique(voices, return_index=True)[1])[:_N_CHECKED]
     sample = take_rows(embedded, rows)
     onward = doubles and (lambda some, speed: scorer._embed(doubles(rows[some], speed)))
-    speakers = scorer._enroll_guarded(sample, _each_alone(len(rows)), onward, alone=True)
+    speakers = scorer._enroll_guarded(sample, Groups.unnamed(len(rows)), onward, alone=True)
     scores = scorer._guarded(sample, speakers)
     return bool(np.median(scores[~np.eye(len(rows), dtype=bool)]) > _ONE_PERSON)
 

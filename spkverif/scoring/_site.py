@@ -129,11 +129,8 @@ def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
     own = np.median(scores.diagonal())
     pairs = _pairs_of_two_people(scores, own)
     shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
-    expected, squares, weight = (
-        _expected_spread(shift, own) ** 2,
-        n_pairs * pairs.var(),
-        _PRIOR_PAIRS,
-    )
+    expected, weight = _expected_spread(shift, own) ** 2, _PRIOR_PAIRS
+    squares = n_pairs * pairs.var()
     if squares > (n_pairs - 1) * expected:  # which is the more credible, the stranger the place
         weight /= 1 + _DISTRUST * min(shift, _MAX_PRIOR_SHIFT) ** 2
     scale = np.sqrt((weight * expected + squares) / (weight + n_pairs - 1))

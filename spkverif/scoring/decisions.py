@@ -189,7 +189,7 @@ def compare(model: Any, A: Any, B: Any) -> np.ndarray:
     if n_rows(first) != n_rows(second):
         raise ValueError(f"compare needs pairs, but A has {len(A)} recordings and B {len(B)}.")
     rows = np.arange(n_rows(first))
-    total, each_alone = np.zeros(len(rows)), Groups.one_each(np.full(len(rows), ""))
+    total, each_alone = np.zeros(len(rows)), Groups.unnamed(len(rows))
     for X, enrolled, tested in ((A, first, second), (B, second, first)):
         speakers = guarded_speakers(model, X, enrolled, each_alone, alone=True)
         _thresholds(model, speakers, Question("compare"))
