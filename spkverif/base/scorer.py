@@ -147,6 +147,10 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
         """The rows from which `fit` enrols its speakers."""
         return np.arange(len(y))
 
+    def _enroll_background(self, embedded: Bundle, groups: Groups) -> Bundle:
+        """As `enroll_speakers`, for the speakers of `fit`, whom most users never score."""
+        return self.enroll_speakers(embedded, groups)
+
     def _enroll_guarded(
         self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
     ) -> Bundle:
@@ -226,18 +230,15 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
     def _score_pairs(
         self, embedded: Bundle, speakers: Bundle, tests: np.ndarray, models: np.ndarray
     ) -> np.ndarray:
-        """Score test ``tests[i]`` against speaker ``models[i]``, a block of tests at a time."""
-        scores, n_speakers = np.empty(len(tests)), n_rows(speakers)
-        for trials, rows, row_of_trial in trial_blocks(tests, models):
-            needed = np.bincount(models[trials], minlength=n_speakers) > 0
-            column_of_trial = (np.cumsum(needed) - 1)[models[trials]]
-            chosen = take_rows(speakers, np.flatnonzero(needed))
-            block = embedded(rows) if callable(embedded) else take_rows(embedded, rows)
-            try:
-                scores[trials] = self.score_speakers(block, chosen)[row_of_trial, column_of_trial]
-            except NoSpeechError as error:  # from a scorer that reads its audio only now
-                raise NoSpeechError(str(error), rows[error.rows]) from None
-        return scores
+        """Score test ``tests[i]`` against speaker ``models[i]``."""
+        return score_pairs(self.score_speakers, embedded, speakers, tests, models)
+
+    def _score_among(
+        self, embedded: Bundle, names: np.ndarray, tests: np.ndarray, models: np.ndarray
+    ) -> np.ndarray:
+        """Enrol each row alone, and score row ``tests[i]`` against row ``models[i]``."""
+        speakers = self.enroll_speakers(embedded, Groups.one_each(names))
+        return self._score_pairs(embedded, speakers, tests, models)
 
     @serial_blas()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -261,7 +262,8 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
             embedded = self._fit_background(X, labels)
             rows = self._rows_to_enroll(X, labels)
             groups = Groups.by_label(labels[rows], identities(X, labels)[rows])
-            self._hold(self.enroll_speakers(take_rows(embedded, rows), groups), np.unique(labels))
+            speakers = self._enroll_background(take_rows(embedded, rows), groups)
+            self._hold(speakers, np.unique(labels))
         return self
 
     @serial_blas()
@@ -331,6 +333,27 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+
+def score_pairs(
+    score: Callable[[Bundle, Bundle], np.ndarray],
+    embedded: Bundle,
+    speakers: Bundle,
+    tests: np.ndarray,
+    models: np.ndarray,
+) -> np.ndarray:
+    """Pick each trial from the matrices that `score` gives, a block of tests at a time."""
+    scores, n_speakers = np.empty(len(tests)), n_rows(speakers)
+    for trials, rows, row_of_trial in trial_blocks(tests, models):
+        needed = np.bincount(models[trials], minlength=n_speakers) > 0
+        column_of_trial = (np.cumsum(needed) - 1)[models[trials]]
+        chosen = take_rows(speakers, np.flatnonzero(needed))
+        block = embedded(rows) if callable(embedded) else take_rows(embedded, rows)
+        try:
+            scores[trials] = score(block, chosen)[row_of_trial, column_of_trial]
+        except NoSpeechError as error:  # from a scorer that reads its audio only now
+            raise NoSpeechError(str(error), rows[error.rows]) from None
+    return scores
 
 
 def trial_blocks(

@@ -215,7 +215,8 @@ class Statistics:
         return subset
 
     def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._sums, StoredArray):
+        # joblib sends an array to its workers once, but would take each view for a new one.
+        if self._rows is None or isinstance(self._sums, StoredArray):
             return _state(self)
         return {**_state(self), "_sums": self.sums, "_rows": None}
 

@@ -55,17 +55,19 @@ def _pass_sums(
     nodes: np.ndarray,
     shifts: np.ndarray,
     out: np.ndarray,
+    first: int,
 ) -> None:
-    """Fill `out` (n, n_parts, D) with the residuals times `scales` (n_parts,).
+    """Fill `out` (n, n_parts, D) with the residuals of the rows from `first` on, times `scales`.
 
-    `nodes` and `shifts` are zeroed room, of shape (n_nodes + 1, D padded to whole vectors).
+    `scales` is (n_parts,). `nodes` and `shifts` are zeroed room, of shape (n_nodes + 1, D padded
+    to whole vectors).
     """
-    (n_rows, n_leaves, width), n_parts = sums.shape, len(parents)
+    (n_leaves, width), n_parts = sums.shape[1:], len(parents)
     n_nodes, padded = n_parts - n_leaves, nodes.shape[1]
     # Whole vectors run on into the next row, which is written later. Only the last rows cannot.
     last_read, last_write = sums.size - padded, out.size - padded
-    for i in range(n_rows):
-        nodes[:] = 0
+    for row in range(len(out)):
+        i, nodes[:] = first + row, 0
         for c in range(n_leaves):
             leaf, above, gain = (i * n_leaves + c) * width, parents[c] * padded, gains[c, i]
             if leaf <= last_read:
@@ -85,23 +87,44 @@ def _pass_sums(
                 store(shifts, own, prior + residual * variances[part])
                 store(nodes, own, residual * scales[part])
         for c in range(n_leaves):
-            leaf, place = (i * n_leaves + c) * width, (i * n_parts + c) * width
+            leaf, place = (i * n_leaves + c) * width, (row * n_parts + c) * width
             above, count, factor = parents[c] * padded, totals[c, i], gains[c, i] * scales[c]
-            if leaf <= last_read:
+            if leaf <= last_read and place <= last_write:
                 for d in range(0, padded, LANES):
                     gap = load(sums, leaf + d) - load(shifts, above + d) * count
                     store(out, place + d, gap * factor)
             else:
                 for d in range(width):
-                    out[i, c, d] = (sums[i, c, d] - shifts[parents[c], d] * count) * factor
+                    out[row, c, d] = (sums[i, c, d] - shifts[parents[c], d] * count) * factor
         for node in range(n_nodes):
-            place = (i * n_parts + n_leaves + node) * width
+            place = (row * n_parts + n_leaves + node) * width
             if place <= last_write:
                 for d in range(0, padded, LANES):
                     store(out, place + d, load(nodes, node * padded + d))
             else:
                 for d in range(width):
-                    out[i, n_leaves + node, d] = nodes[node, d]
+                    out[row, n_leaves + node, d] = nodes[node, d]
+
+
+@kernel
+def _found_squares(
+    sums: np.ndarray,
+    totals: np.ndarray,
+    gains: np.ndarray,
+    parents: np.ndarray,
+    variances: np.ndarray,
+    scales: np.ndarray,
+    nodes: np.ndarray,
+    shifts: np.ndarray,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Sum the squares of `_pass_sums` to (n_parts, D), by way of an `out` that stays in cache."""
+    residuals, squares = out.ravel(), np.zeros(out.size, np.float32)
+    for i in range(len(sums)):
+        _pass_sums(sums, totals, gains, parents, variances, scales, nodes, shifts, out, i)
+        for k in range(len(squares)):
+            squares[k] += residuals[k] * residuals[k]
+    return squares.reshape(out.shape[1:])
 
 
 @kernel
@@ -157,7 +180,7 @@ class TreePrior:
         def fill(rows: slice) -> None:
             messages = _pass_counts(read_only(X.counts[rows]), *prior)
             room = (aligned_zeros(len(scales) - self.n_leaves + 1, X.shape[2]) for _ in range(2))
-            _pass_sums(read_only(X.sums_of(rows)), *messages, *prior, scales, *room, out[rows])
+            _pass_sums(read_only(X.sums_of(rows)), *messages, *prior, scales, *room, out[rows], 0)
 
         thread_map(fill, spans(len(X), _VALUES_PER_BLOCK // X.ubm.means.size))
         return out
@@ -177,17 +200,18 @@ class TreePrior:
         the prior expects of them. So each variance is multiplied by the ratio of the two, until
         that is one.
         """
-        X = Statistics(X.counts, X.sums, X.ubm)  # gathers the rows once
+        counts, sums, n_parts = read_only(X.counts), read_only(X.sums), len(self.table)
         levels = np.full(self.table.shape[1], 0.1 / self.table.shape[1])
+        ones, residuals = read_only(np.ones(n_parts)), np.empty((1, n_parts, X.shape[2]), "f4")
+        room = [aligned_zeros(n_parts - self.n_leaves + 1, X.shape[2]) for _ in range(2)]
         for _ in range(_MAX_ITER):
-            residuals = self.residuals(X, levels, np.ones(len(self.table))).reshape(len(X), -1)
-            squares = np.einsum("ij,ij->j", residuals, residuals).reshape(len(self.table), -1)
+            prior = self.parents, read_only(self.table @ levels)
+            messages = _pass_counts(counts, *prior)
+            squares = _found_squares(sums, *messages, *prior, ones, *room, residuals)
             if not np.isfinite(squares).all() or not squares.any():
                 raise ValueError(
                     "sharing cannot be learnt from statistics that are all zero, or not finite."
                 )
-            prior = self.parents, read_only(self.table @ levels)
-            messages = _pass_counts(read_only(X.counts), *prior)
             expected = _expected_squares(*messages, *prior, self.n_leaves)
             found, expected = squares.mean(axis=1) @ self.table, expected @ self.table
             before, levels = levels, levels * found / expected

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -40,6 +41,29 @@ def _check_shape(tree: Any, n_gaussians: int) -> None:
             f"tree={tuple(tree)} needs {n_lowest} nodes on its last level, but the UBM has only "
             f"{n_gaussians} Gaussians. Choose a smaller tree or raise n_components."
         )
+
+
+@lru_cache(maxsize=8)  # a search asks for the same tree in every fold and for every other setting
+def _grow(gaussians: bytes, count: int, levels: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The parents of the nodes and of the leaves, from rows of weight, means and variances."""
+    rows = np.frombuffer(gaussians).reshape(count, -1)
+    weights, (means, variances) = rows[:, 0], np.hsplit(rows[:, 1:], 2)
+    node_parents: list[int] = []
+    leaf_parents = np.full(count, -1)
+    waiting = deque([(np.arange(count), -1, 0)])
+    while waiting:
+        members, parent, depth = waiting.popleft()
+        if len(members) == 1:
+            continue
+        node = len(node_parents)
+        node_parents.append(parent)
+        leaf_parents[members] = node
+        if depth < len(levels) and len(members) > levels[depth]:
+            labels = split(means[members], variances[members], weights[members], levels[depth])
+            waiting.extend(
+                (members[labels == child], node, depth + 1) for child in range(levels[depth])
+            )
+    return np.array(node_parents, np.int64), leaf_parents
 
 
 class GaussianTree(BaseEstimator):
@@ -85,28 +109,12 @@ class GaussianTree(BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of a fitted `GMMUBM`, or of the UBM behind some `Statistics`."""
         ubm = _mixture_of(X)
-        n_gaussians = len(ubm.weights)
-        _check_shape(self.tree, n_gaussians)
-        levels = [int(children) for children in self.tree if children > 1]
-        weights = ubm.weights if self.weighted else np.ones(n_gaussians)
-        node_parents: list[int] = []
-        self.leaf_parents_ = np.full(n_gaussians, -1)
-        waiting = deque([(np.arange(n_gaussians), -1, 0)])
-        while waiting:
-            members, parent, depth = waiting.popleft()
-            if len(members) == 1:
-                continue
-            node = len(node_parents)
-            node_parents.append(parent)
-            self.leaf_parents_[members] = node
-            if depth < len(levels) and len(members) > levels[depth]:
-                labels = split(
-                    ubm.means[members], ubm.variances[members], weights[members], levels[depth]
-                )
-                waiting.extend(
-                    (members[labels == child], node, depth + 1) for child in range(levels[depth])
-                )
-        self.node_parents_ = np.array(node_parents, np.int64)
+        _check_shape(self.tree, len(ubm.weights))
+        levels = tuple(int(children) for children in self.tree if children > 1)
+        weights = ubm.weights if self.weighted else np.ones(len(ubm.weights))
+        gaussians = np.hstack([weights[:, None], ubm.means, ubm.variances], dtype=np.float64)
+        parents = _grow(gaussians.tobytes(), len(gaussians), levels)
+        self.node_parents_, self.leaf_parents_ = map(np.copy, parents)
         return self
 
     def _on_load(self) -> None:

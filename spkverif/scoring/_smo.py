@@ -88,40 +88,69 @@ def solve(
 
 
 @kernel
+def _own_products(
+    vectors: np.ndarray, cross: np.ndarray, rows: np.ndarray, are_impostors: bool
+) -> np.ndarray:
+    products = np.empty((len(rows), len(rows)), vectors.dtype)
+    if are_impostors:
+        for a in range(len(rows)):
+            for b in range(len(rows)):
+                products[a, b] = cross[rows[a], rows[b]]
+        return products
+    if len(rows) == 1:
+        products[0, 0] = np.dot(vectors[rows[0]], vectors[rows[0]])
+        return products
+    own = np.empty((len(rows), vectors.shape[1]), vectors.dtype)
+    for k in range(len(rows)):
+        source, copy = vectors[rows[k]], own[k]  # or the loop is not vectorised
+        for d in range(len(source)):
+            copy[d] = source[d]
+    return np.dot(own, own.T, products)
+
+
+@kernel
 def solve_each(
     gram: np.ndarray,
     cross: np.ndarray,
     vectors: np.ndarray,
+    are_impostors: bool,
     order: np.ndarray,
     starts: np.ndarray,
     impostor_ids: np.ndarray,
     own_ids: np.ndarray,
     settings: tuple[float, float, float, int],
     impostor_weights: np.ndarray,
-    own_parts: np.ndarray,
+    own_weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve for each speaker s, whose rows are ``order[starts[s]:starts[s + 1]]``.
 
-    Fills their `impostor_weights` (m,), and `own_parts` (D,) with the weighted sum of their own
-    vectors. Returns the intercepts and which converged. Impostors with a speaker's id are left
-    out. `settings` are the impostors' and the target's cost, `tol` and `max_iter`.
+    Fills their `impostor_weights` (m,), and their rows of `own_weights` (n_vectors,). Returns the
+    intercepts and which converged. Impostors with a speaker's id are left out. `settings` are
+    the impostors' and the target's cost, `tol` and `max_iter`. If the `vectors` are the impostors
+    themselves, `cross` holds their own products too.
     """
     impostor_cost, target_cost, tol, max_iter = settings
     intercepts, converged = np.empty(len(own_ids)), np.empty(len(own_ids), np.bool_)
     costs = np.empty(len(gram))
     for s in range(len(own_ids)):
         rows = order[starts[s] : starts[s + 1]]
-        own = np.empty((len(rows), vectors.shape[1]), vectors.dtype)
-        for k in range(len(rows)):
-            source, copy = vectors[rows[k]], own[k]  # or the loop is not vectorised
-            for d in range(len(source)):
-                copy[d] = source[d]
         for k in range(len(gram)):
             costs[k] = impostor_cost if impostor_ids[k] != own_ids[s] else 0
+        own = _own_products(vectors, cross, rows, are_impostors)
         beta, intercepts[s], converged[s] = solve(
-            gram, cross[rows], np.dot(own, own.T), costs, target_cost, tol, max_iter
+            gram, cross[rows], own, costs, target_cost, tol, max_iter
         )
         for k in range(len(gram)):
             impostor_weights[s, k] = beta[k]
-        np.dot(beta[len(gram) :].astype(own.dtype), own, own_parts[s])
+        for k in range(len(rows)):
+            own_weights[rows[k]] = beta[len(gram) + k]
     return intercepts, converged
+
+
+@kernel
+def add_own(coef: np.ndarray, vectors: np.ndarray, index: np.ndarray, weights: np.ndarray) -> None:
+    """Add each of `vectors` (n, D), times its weight, to the row of `coef` that `index` gives."""
+    for row in range(len(vectors)):
+        source, plane, weight = vectors[row], coef[index[row]], weights[row]
+        for d in range(len(source)):
+            plane[d] += weight * source[d]

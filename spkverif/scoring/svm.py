@@ -1,23 +1,22 @@
 """One linear SVM per speaker, against shared impostors."""
 
 import warnings
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._compute.arrays import read_only
 from .._compute.parallel import matmul, spans, thread_map
-from ..base.scorer import Scorer
+from ..base.scorer import Scorer, score_pairs
 from ..containers.bundles import Bundle
 from ..containers.state import State
 from ..containers.validation import as_vectors, check_number, some
 from ..labels.speakers import Groups, identities, spread_over_speakers, training_rows
-from ._smo import solve_each
+from ._smo import add_own, solve_each
 
 _SPEAKERS_PER_TASK = 16
-_COLUMNS_PER_TASK = 1024
 _MAX_ITER = 1_000_000
 
 
@@ -33,6 +32,27 @@ class _Gram:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Gram, (self.vectors,)  # so that use does not change the model's hash
+
+
+class _Duals(NamedTuple):
+    """SVMs as the weights of the vectors that their planes are the sums of."""
+
+    impostors: np.ndarray  # (n_speakers, n_impostors)
+    own: np.ndarray  # (n_recordings,), each in the plane of its speaker
+    intercept: np.ndarray  # (n_speakers,)
+
+
+def _planes(duals: _Duals, impostors: np.ndarray, vectors: np.ndarray, groups: Groups) -> Bundle:
+    coef = matmul(duals.impostors, impostors)
+    add_own(coef, read_only(vectors, coef.dtype), read_only(groups.index, np.int64), duals.own)
+    return {"coef": coef, "intercept": duals.intercept}
+
+
+def _dual_scores(tests: Bundle, speakers: Bundle) -> np.ndarray:
+    """Score (vectors, products with the impostors) against (vectors, duals), one row to each."""
+    (tested, cross), (enrolled, duals) = tests, speakers
+    own = matmul(tested, enrolled.T) * duals.own
+    return own + matmul(cross, duals.impostors.T) + duals.intercept
 
 
 class SupervectorSVM(Scorer):
@@ -121,10 +141,15 @@ class SupervectorSVM(Scorer):
     def embed(self, X: Any) -> Bundle:
         return as_vectors(self, X, reset=False, used_as=self.impostors_.dtype)
 
-    def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
+    def _products(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors in the impostors' precision, and their products with the impostors."""
         vectors = embedded.astype(self.impostors_.dtype, copy=False)
-        gram = self._gram.matrix
-        cross = gram if vectors is self.impostors_ else matmul(vectors, self.impostors_.T)
+        if vectors is self.impostors_:
+            return vectors, self._gram.matrix
+        return vectors, matmul(vectors, self.impostors_.T)
+
+    def _solve(self, vectors: np.ndarray, cross: np.ndarray, groups: Groups) -> _Duals:
+        gram, are_impostors = self._gram.matrix, vectors is self.impostors_
         names, impostor_ids = np.unique(self.impostor_speakers_, return_inverse=True)
         if len(names) == 1 and names[0] in groups.names:
             raise ValueError(f"Speaker {some(names)} has no impostors. Add other speakers.")
@@ -134,14 +159,14 @@ class SupervectorSVM(Scorer):
         settings = float(self.C_impostor), float(self.C_target), float(self.tol), _MAX_ITER
         gram, cross, vectors = (read_only(a, vectors.dtype) for a in (gram, cross, vectors))
         weights = np.empty((len(groups), len(gram)), vectors.dtype)
-        coef = np.empty((len(groups), vectors.shape[1]), vectors.dtype)
+        own_weights = np.empty(len(vectors), vectors.dtype)
 
         def train(span: slice) -> tuple[np.ndarray, np.ndarray]:
             shared, own = (
-                (gram, cross, vectors, order),
+                (gram, cross, vectors, are_impostors, order),
                 (starts[span.start :], impostor_ids, own_ids[span]),
             )
-            return solve_each(*shared, *own, settings, weights[span], coef[span])
+            return solve_each(*shared, *own, settings, weights[span], own_weights)
 
         solved = thread_map(train, spans(len(groups), _SPEAKERS_PER_TASK), "SVMs")
         intercepts, converged = map(np.concatenate, zip(*solved, strict=True))
@@ -150,17 +175,58 @@ class SupervectorSVM(Scorer):
                 f"The SVMs of {some(groups.names[~converged])} did not converge. Scale the vectors "
                 "to about unit length, or lower C_target and C_impostor.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
+        return _Duals(weights, own_weights, intercepts)
 
-        def add_impostors(columns: slice) -> None:
-            coef[:, columns] += weights @ self.impostors_[:, columns]
-
-        thread_map(add_impostors, spans(coef.shape[1], _COLUMNS_PER_TASK))
-        return {"coef": coef, "intercept": intercepts}
+    def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
+        vectors, cross = self._products(embedded)
+        return _planes(self._solve(vectors, cross, groups), self.impostors_, vectors, groups)
 
     def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         return matmul(embedded, speakers["coef"].T) + speakers["intercept"]
+
+    @property
+    def _has_own_hooks(self) -> bool:
+        """Whether a subclass enrols or scores in its own way, which no short cut may pass by."""
+        hooks = "enroll_speakers", "score_speakers"
+        return any(getattr(type(self), name) is not getattr(SupervectorSVM, name) for name in hooks)
+
+    def _score_among(
+        self, embedded: Bundle, names: np.ndarray, tests: np.ndarray, models: np.ndarray
+    ) -> np.ndarray:
+        # Through the impostors, a trial costs what one value of a plane does.
+        if self._has_own_hooks or len(tests) > embedded.size:
+            return super()._score_among(embedded, names, tests, models)
+        vectors, cross = self._products(embedded)
+        duals = self._solve(vectors, cross, Groups.one_each(names))
+        return score_pairs(_dual_scores, (vectors, cross), (vectors, duals), tests, models)
+
+    def _enroll_background(self, embedded: Bundle, groups: Groups) -> Bundle:
+        if self._has_own_hooks or embedded is not self.impostors_:  # a user's array may change
+            return self.enroll_speakers(embedded, groups)
+        duals = self._solve(*self._products(embedded), groups)
+        return cache(partial(_planes, duals, embedded, embedded, groups))
+
+    @property
+    def speakers_(self) -> Bundle:
+        """The planes. Those of `fit` are added up only once they are used or stored."""
+        if (held := vars(self).get("speakers_")) is None:
+            raise AttributeError("speakers_ is set by fit.")
+        return held() if callable(held) else held
+
+    @speakers_.setter
+    def speakers_(self, speakers: Bundle) -> None:
+        self.__dict__["speakers_"] = speakers
+
+    def __getstate__(self) -> dict[str, Any]:
+        planes = {"speakers_": self.speakers_} if "speakers_" in vars(self) else {}
+        return super().__getstate__() | planes
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))  # `copy` would go through `__getstate__`
+        copied.__dict__.update(vars(self))
+        return copied
 
     @property
     def coef_(self) -> np.ndarray:

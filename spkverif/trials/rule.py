@@ -14,7 +14,6 @@ from ..containers.bundles import Bundle
 from ..containers.data import table_of
 from ..containers.validation import some
 from ..labels.conditions import column_values
-from ..labels.speakers import Groups
 
 MAX_TRIALS = 2_000_000
 _MIN_SPEAKERS_PER_POOL = 8
@@ -145,6 +144,4 @@ def score_trials(
     model: Any, embedded: Bundle, names: np.ndarray, tests: np.ndarray, models: np.ndarray
 ) -> np.ndarray:
     """Enrol each embedded recording alone, and score row ``tests[i]`` against ``models[i]``."""
-    scorer = fitted_scorer_of(model)
-    speakers = scorer.enroll_speakers(embedded, Groups.one_each(names))
-    return scorer._score_pairs(embedded, speakers, tests, models)
+    return fitted_scorer_of(model)._score_among(embedded, names, tests, models)

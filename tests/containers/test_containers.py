@@ -89,3 +89,8 @@ def test_partitioned_rows_keep_their_order():
     chosen = take_rows(join_rows(first, second), np.array([4, 3, 0, 4]))
     assert list(chosen.part_of) == [0, 2, 0, 0] and chosen.parts.keys() == {0, 2}
     assert list(chosen.parts[0]) == [4, 0, 4] and list(chosen.parts[2]["a"]) == [3]
+
+
+def test_a_search_writes_the_sums_for_its_workers_only_once():
+    statistics = CONTAINERS[1]  # joblib knows an array again by its identity
+    assert statistics.__getstate__()["_sums"] is statistics.__getstate__()["_sums"]

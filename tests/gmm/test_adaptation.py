@@ -311,3 +311,13 @@ def test_bad_sharing_is_named(settings, message):
         sv.SMAPAdapter(**settings).fit(
             sv.Statistics(np.zeros((2, 40)), np.zeros((2, 40, 5)), mixture())
         )
+
+
+def test_a_tree_that_was_built_before_is_never_taken_for_another():
+    ubm = mixture()
+    first = sv.GaussianTree().fit(ubm)
+    expected = first.leaf_parents_.copy()
+    first.leaf_parents_[:] = 0
+    np.testing.assert_array_equal(sv.GaussianTree().fit(ubm).leaf_parents_, expected)
+    ubm.means[:], ubm.variances[:] = ubm.means[::-1], ubm.variances[::-1]
+    np.testing.assert_array_equal(sv.GaussianTree().fit(ubm).leaf_parents_, expected[::-1])

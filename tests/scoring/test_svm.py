@@ -1,3 +1,6 @@
+import pickle
+
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ from sklearn.svm import SVC
 
 import spkverif as sv
 from spkverif.scoring import svm
+from spkverif.trials.rule import score_trials
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,3 +92,52 @@ def test_bad_input_is_named():
     X[4, 1] = np.inf
     with pytest.raises(ValueError, match="NaN or inf in the vector of recording 4"):
         sv.SupervectorSVM().fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [12, 600])  # one block of tests, and two
+def test_trials_scored_through_the_impostors_equal_those_of_enrolled_planes(dtype, n_rows):
+    background, y = draw(20, 3, 50)
+    model = sv.SupervectorSVM().fit(background.astype(dtype), y)
+    rows, names = draw(n_rows, 1, 50, seed=1)
+    tests, models = np.random.default_rng(0).integers(n_rows, size=(2, 10 * n_rows))
+    scores = score_trials(model, model.embed(rows), names.astype(str), tests, models)
+    expected = sv.enroll(model, rows, names).transform(rows)[tests, models]
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+def test_a_subclass_is_enrolled_and_scored_by_its_own_hooks():
+    class Flipped(sv.SupervectorSVM):
+        def enroll_speakers(self, embedded, groups):
+            return {name: -part for name, part in super().enroll_speakers(embedded, groups).items()}
+
+    X, y = draw(6, 2, 30)
+    plain, flipped = sv.SupervectorSVM().fit(X, y), Flipped().fit(X, y)
+    np.testing.assert_allclose(flipped.transform(X), -plain.transform(X))
+    trials = X, y.astype(str), np.arange(12), np.arange(12)[::-1]
+    np.testing.assert_allclose(score_trials(flipped, *trials), -score_trials(plain, *trials))
+
+
+@pytest.mark.parametrize("max_impostors", [None, 8])
+def test_the_planes_of_fit_do_not_depend_on_what_happens_before_their_first_use(
+    max_impostors, tmp_path
+):
+    X, y = draw(6, 2, 30)
+    used, saved, pickled, changed = (
+        sv.SupervectorSVM(max_impostors=max_impostors).fit(X, y) for _ in range(4)
+    )
+    expected = used.coef_.copy()
+    X[:] = 0
+    sv.save(saved, tmp_path / "model.skops")
+    assert joblib.hash(pickled) == joblib.hash(used)
+    others = sv.load(tmp_path / "model.skops"), pickle.loads(pickle.dumps(pickled))
+    for model in (*others, changed.set_params(C_target=0.01)):
+        np.testing.assert_array_equal(model.coef_, expected)
+
+
+def test_enrolling_others_never_adds_up_the_planes_of_the_background(monkeypatch):
+    sizes, planes = [], svm._planes
+    monkeypatch.setattr(svm, "_planes", lambda *args: sizes.append(len(args[-1])) or planes(*args))
+    X, y = draw(6, 2, 30)
+    sv.enroll(sv.SupervectorSVM().fit(X, y), X[:1], ["ann"]).transform(X)
+    assert sizes == [1]
