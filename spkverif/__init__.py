@@ -1,6 +1,10 @@
 """Speaker verification with scikit-learn estimators."""
 
-from . import recipes
+from ._compute.collector import collector_paused as _collector_paused
+
+with _collector_paused():  # this import brings in scikit-learn, SciPy, pandas and numba
+    from . import recipes
+
 from .base.scorer import Scorer
 from .base.tags import StepTags
 from .checks import check_estimator

@@ -50,6 +50,7 @@ def test_only_kernels_use_the_llvm_code():
         names = {name.split(".")[-1] for name in imported_by(file) if "._compute.lanes" in name}
         for node in ast.parse(file.read_text("utf-8")).body:
             decorators = set(map(ast.unparse, getattr(node, "decorator_list", ())))
-            uses = inside if decorators & {"kernel", "exact_kernel", "helper"} else outside
+            kernels = {"kernel", "exact_kernel", "filling_kernel", "helper"}
+            uses = inside if decorators & kernels else outside
             uses += [(file.name, n.id) for n in ast.walk(node) if getattr(n, "id", "") in names]
     assert inside and not outside

@@ -1,5 +1,6 @@
 """Time whole jobs through the calls that users make, beside the released code."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -159,6 +160,7 @@ sv.compare(sv.load(*model) if model else sv.load_pretrained(), first, second)
 
 
 def first_call(options: Options) -> None:
+    compileall.compile_dir(Path(sv.__file__).parent, quiet=1)  # as installing does
     files = [*_clips(options, 2), *filter(None, [options.model])]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(options.folder())}
     command = [sys.executable, "-W", "ignore", "-c", _FIRST_CALL, *files]

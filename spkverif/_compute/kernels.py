@@ -1,17 +1,18 @@
 """How numba kernels are declared here, and where their machine code is kept."""
 
-import gc
 import hashlib
 import re
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import platformdirs
+
+from .collector import collector_paused
 
 _CONFIG: Any = numba.config  # its attributes are made at run time
 _jit: Any = partial(numba.njit, no_cfunc_wrapper=True)  # type: ignore[call-overload]
@@ -51,18 +52,6 @@ def _cache_folder(file: Path) -> Path:
     return folder
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes so many objects that collecting them would take a seventh of its time."""
-    if was_enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator like `numba.njit`, whose kernels free the GIL and are cached on disk."""
 
@@ -70,7 +59,7 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         dispatcher = _jit(nogil=True, **options)(function)
         if _CONFIG.DISABLE_JIT:
             return dispatcher
-        dispatcher.compile = _collector_paused()(dispatcher.compile)
+        dispatcher.compile = collector_paused()(dispatcher.compile)
         usual = _CONFIG.CACHE_DIR
         with suppress(
             OSError, RuntimeError
@@ -84,6 +73,9 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 exact_kernel = compiled(error_model="numpy")
+
+# For kernels that neither make nor return an array. Counting no references, they compile sooner.
+filling_kernel = compiled(error_model="numpy", _nrt=False)
 
 # Sums may be reordered into SIMD lanes, but NaN and infinity keep their meaning.
 kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compute.arrays import LANES
-from .._compute.kernels import exact_kernel, helper
+from .._compute.kernels import filling_kernel, helper
 from .._compute.lanes import cube_root, get, if_less, log, put, spread
 from ._fft import load_frames, power_spectrum, remove_mean
 
@@ -67,7 +67,7 @@ def _predictor_cepstra(values: np.ndarray, order: int, n_cepstra: int, a: np.nda
         put(values, i, total * (-1 / (i + 1)) - get(a, i))
 
 
-@exact_kernel
+@filling_kernel
 def fill_cepstra(
     samples: np.ndarray, plan: Plan, tile: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
@@ -110,7 +110,7 @@ def fill_cepstra(
                 out[np.uintp(frame + lane), c] = tile[np.uintp(c * LANES + lane)]
 
 
-@exact_kernel
+@filling_kernel
 def fill_deltas(features: np.ndarray, width: int) -> None:
     """Fill each block of `width` columns with the slope, over five frames, of the one before."""
     last = len(features) - 1

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._compute.arrays import LANES, new_tile, read_only
-from .._compute.kernels import exact_kernel
+from .._compute.kernels import filling_kernel
 from .._compute.lanes import get, load, log, maximum, put, spread, sqrt, store
 from ._fft import fft_tables, load_frames, power_spectrum, remove_mean
 
@@ -89,7 +89,7 @@ def _plan(rate: int) -> tuple[np.ndarray, int, np.ndarray]:
     return read_only(window), n_fft, read_only(_HERTZ[rate / 2 > _HERTZ] * n_fft / rate)
 
 
-@exact_kernel
+@filling_kernel
 def _fill_power(
     samples: np.ndarray,
     first: int,
@@ -121,7 +121,7 @@ def _fill_power(
             store(power, k * width + frame, below + slope * (position - int(position)))
 
 
-@exact_kernel
+@filling_kernel
 def _fill_envelope_cues(
     power: np.ndarray, bands: np.ndarray, peaks: np.ndarray, out: np.ndarray
 ) -> None:
@@ -148,7 +148,7 @@ def _fill_envelope_cues(
             store(out, (_N_BANDS + band) * n_frames + frame, log(peak / total + 1e-6) * 0.25 + 1.0)
 
 
-@exact_kernel
+@filling_kernel
 def _flatten(power: np.ndarray, sums: np.ndarray) -> None:
     """Replace power by the ripple of the amplitude about its envelope: the fine structure."""
     width = power.shape[1]
@@ -166,7 +166,7 @@ def _flatten(power: np.ndarray, sums: np.ndarray) -> None:
             store(power, k * width + frame, ratio * (high - low) - 1.0)
 
 
-@exact_kernel
+@filling_kernel
 def _fill_harmonic_cues(
     ripple: np.ndarray,
     zones: np.ndarray,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._compute.arrays import LANES, new_tile
-from .._compute.kernels import exact_kernel
+from .._compute.kernels import filling_kernel
 from .._compute.lanes import put
 from ..containers.validation import check_number
 from ._audio import Audio, open_audio
@@ -231,7 +231,7 @@ def _decibels_at(energies: np.ndarray, quantile: float) -> float:
     return float(10 * np.log10(max(float(np.partition(energies, rank)[rank]), 1e-300)))
 
 
-@exact_kernel
+@filling_kernel
 def _fill_energies(
     samples: np.ndarray, length: int, step: int, tile: np.ndarray, out: np.ndarray
 ) -> None:

@@ -33,7 +33,8 @@ def run(code, folder, **settings):
 def test_machine_code_is_reused_until_a_helper_changes_and_stays_out_of_the_package(tmp_path):
     package = tmp_path / "package"
     (package / "_compute").mkdir(parents=True)
-    shutil.copy(Path(spkverif.__file__).parent / "_compute/kernels.py", package / "_compute")
+    for name in ("kernels.py", "collector.py"):
+        shutil.copy(Path(spkverif.__file__).parent / "_compute" / name, package / "_compute")
     (package / "job.py").write_text(KERNEL)
     (package / "helper.py").write_text(HELPER.format(1))
     assert run(CALL, tmp_path) == ["2", "0"]
@@ -59,3 +60,21 @@ sv.FeatureWarper().transform([np.ones((9, 2))])
 print(gc.isenabled())
 """
     assert run(code, tmp_path, NUMBA_CACHE_DIR="") == ["True", "False"]
+
+
+def test_importing_thaws_nothing_and_old_cycles_are_still_collected(tmp_path):
+    code = """
+import gc, weakref
+class Cycle:
+    def __init__(self):
+        self.me = self
+cycle = Cycle()
+reference = weakref.ref(cycle)
+{}
+import spkverif
+del cycle
+gc.collect()
+print(reference() is None)
+"""
+    assert run(code.format(""), tmp_path) == ["True"]
+    assert run(code.format("gc.freeze()"), tmp_path) == ["False"]
