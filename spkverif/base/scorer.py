@@ -33,6 +33,8 @@ from ._hooks import check_hooks
 _TESTS_PER_BLOCK = 512
 Embedded = TypeVar("Embedded", bound=Rows)
 Speakers = TypeVar("Speakers", bound=Rows)
+#: In place of speakers: the rows will be enrolled, but scored only against each other.
+EACH_OTHER: Bundle = object()
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
         return []
 
     def _embed_against(self, X: Any, speakers: Bundle) -> Bundle:
-        """As `embed`, for rows that are only to be scored against some of these speakers."""
+        """As `embed`, for rows that are only to be scored against these, or `EACH_OTHER`."""
         return self.embed(X)
 
     def _rows_to_enroll(self, X: Any, y: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from ..base.models import adapted, embed, fit_background, relearnt
-from ..base.scorer import Doubles, Question
+from ..base.scorer import EACH_OTHER, Doubles, Question
 from ..base.wrapper import Wrapper
 from ..containers.bundles import Bundle, take_rows
 from ..containers.data import Features, Statistics, Vectors
@@ -139,7 +139,8 @@ class Augmented(Wrapper):
         return take_rows(embedded, np.arange(len(y)))
 
     def _embed_against(self, X: Any, speakers: Bundle) -> Bundle:
-        return embed(self.estimator_, X, against=speakers["inner"])
+        inner = speakers if speakers is EACH_OTHER else speakers["inner"]
+        return embed(self.estimator_, X, against=inner)
 
     def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
         return {"inner": self._inner.enroll_speakers(embedded, groups)}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
+from ..base.scorer import EACH_OTHER
 from ..base.tags import tags_of
 from ..compose.reading import reading_once, reading_rows
 from ..compose.steps import parts_of
@@ -110,7 +111,8 @@ class BandFusion(LinearFusion):
         """The places of the members for each band that is told apart."""
         names = list(self._in_use())
         is_line, is_low = (
-            np.array([name in list(own) for name in names]) for own in (self.telephone, self.narrow)
+            np.array([name in own for name in names])
+            for own in (set(self.telephone), set(self.narrow))
         )
         by_band = (~is_line, is_line | is_low, is_line) if self.by_band_ else (~is_line,)
         return [np.flatnonzero(own) for own in by_band]
@@ -160,26 +162,30 @@ class BandFusion(LinearFusion):
         self.narrow_intercept_ = self.intercept_ + middles[0] - scales * middles[1:]
         return scores @ self.coef_ + self.intercept_
 
-    def _needs(self, speakers: Bundle) -> np.ndarray:
-        """Whether each member scores a test of each band against any of these, (n_members, 3)."""
+    def _needs(self, bands: np.ndarray) -> np.ndarray:
+        """Whether each member scores a test of each band against these bands, (n_members, 3)."""
         members = self._members_by_band()
         needs = np.zeros((len(self.estimators_), len(BANDS)), bool)
-        for theirs in set(speakers["band"].tolist()):
+        for theirs in set(bands.tolist()):
             for band in range(len(members)):
                 needs[members[max(band, theirs)], band] = True
         return needs
 
     def _members_that_count(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
-        return np.asarray(self._needs(speakers)[:, embedded["band"]].any(axis=1))
+        return np.asarray(self._needs(speakers["band"])[:, embedded["band"]].any(axis=1))
 
     def embed(self, X: Any) -> Bundle:
         return self._embed(X, np.ones((len(self.estimators_), len(BANDS)), bool))
 
     def _embed_against(self, X: Any, speakers: Bundle) -> Bundle:
+        if speakers is EACH_OTHER:
+            own = [self._needs(np.array([band]))[:, band] for band in range(len(BANDS))]
+            return self._embed(X, np.column_stack(own), among_themselves=True)
         doubles = held_rows(speakers["site"]["doubles"])[1] or ()
-        return self._embed(X, np.any([self._needs(own) for own in (speakers, *doubles)], axis=0))
+        bands = np.concatenate([own["band"] for own in (speakers, *doubles)])
+        return self._embed(X, self._needs(bands))
 
-    def _embed(self, X: Any, needs: np.ndarray) -> Bundle:
+    def _embed(self, X: Any, needs: np.ndarray, among_themselves: bool = False) -> Bundle:
         """Give each member the recordings of the bands that it `needs`, (n_members, 3)."""
         if not self.by_band_:
             return super().embed(X) | {"band": np.zeros(len(X), np.int64)}
@@ -191,6 +197,8 @@ class BandFusion(LinearFusion):
         members: list[Bundle] = [None] * len(firsts)
         with reading_once([meter := BandMeter(wanted), *firsts], X):
             bands = meter.transform(X)
+            if among_themselves:  # rows of several bands are read again, for the narrower ones
+                needs |= self._needs(bands)
             # The members of a team take the same rows. The timer's takes all, and goes first.
             teams: dict[bytes, list[int]] = {needs[timer, bands].tobytes(): []}
             for k, own in enumerate(needs):

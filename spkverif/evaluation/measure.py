@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._compute.parallel import serial_blas
 from ..base.models import embed, fitted_scorer_of, run_steps, split
+from ..base.scorer import EACH_OTHER
 from ..compose.origin import check_steps
 from ..compose.silence import skipping_silence
 from ..containers.bundles import Bundle, take_rows
@@ -32,11 +33,11 @@ from ._lists import TrialList, recording_ids
 from .result import Result
 
 
-def _embed(model: Any, X: Any) -> tuple[Bundle, np.ndarray]:
+def _embed(model: Any, X: Any, against: Bundle | None) -> tuple[Bundle, np.ndarray]:
     """Also return the seconds of speech, (n_recordings,); NaN where the model does not tell."""
     steps, scorer = split(model)
     X = run_steps(steps, X)
-    embedded = embed(scorer, X)
+    embedded = embed(scorer, X, against=against)
     check_steps(scorer, steps)
     # A calibrated scorer may hold the front end itself.
     is_inside = isinstance(embedded, dict) and "seconds" in embedded
@@ -51,7 +52,7 @@ def _score_by_rule(
     def score(heard: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         places, seconds = np.full(len(X), -1), np.zeros(len(X))
         places[rows] = np.arange(len(heard))
-        embedded, seconds[rows] = _embed(model, heard)
+        embedded, seconds[rows] = _embed(model, heard, EACH_OTHER)
         tests, models = places[pairs.test], places[pairs.model]
         own = (tests >= 0) & (models >= 0)
         found = score_trials(model, embedded, people[rows], tests[own], models[own])
@@ -68,13 +69,14 @@ def _score_list(
     """Return the scores, and the seconds of speech in each trial's enrolment and test."""
     scorer, groups, seconds = fitted_scorer_of(model), trials.groups(names), np.zeros(len(X))
     enrolled, places = np.unique(np.concatenate(trials.enrolled), return_inverse=True)
-    embedded, seconds[enrolled] = _embed(model, take(X, enrolled))
+    are_all = np.isin(np.flatnonzero(np.bincount(trials.test)), enrolled).all()
+    embedded, seconds[enrolled] = _embed(model, take(X, enrolled), EACH_OTHER if are_all else None)
     speakers = scorer.enroll_speakers(take_rows(embedded, places), groups)
 
     def embedded_tests(rows: np.ndarray) -> Bundle:
         if np.isin(rows, enrolled).all():
             return take_rows(embedded, np.searchsorted(enrolled, rows))
-        tests, seconds[rows] = _embed(model, take(X, rows))
+        tests, seconds[rows] = _embed(model, take(X, rows), speakers)
         return tests
 
     scores = scorer._score_pairs(embedded_tests, speakers, trials.test, trials.model)

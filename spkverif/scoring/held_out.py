@@ -230,9 +230,12 @@ class HeldOutScorer(Composite):
         return np.ones(len(self.estimators_), bool)
 
     def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
-        members = zip(self.estimators_, embedded["members"], strict=True)
+        def enroll(model: Any, z: Bundle) -> Bundle:
+            is_left_out = isinstance(z, np.ndarray) and not z.size  # by `_embed_against`
+            return z[: len(groups)] if is_left_out else scorer_of(model).enroll_speakers(z, groups)
+
         return {
-            "members": tuple(scorer_of(model).enroll_speakers(z, groups) for model, z in members),
+            "members": tuple(map(enroll, self.estimators_, embedded["members"])),
             "size": groups.sizes,
             "seconds": groups.mean(embedded["seconds"]),
         }

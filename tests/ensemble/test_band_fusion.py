@@ -158,19 +158,41 @@ def test_with_too_few_speakers_it_refuses_or_only_ranks(background):
     assert ranking.score(on_the_line(X), X.speaker) > 0.7
 
 
-def test_a_test_goes_only_to_the_members_that_score_it(model, people, monkeypatch):
+@pytest.fixture
+def analysed(monkeypatch):
+    """The upper frequency of each analysis that is run."""
+    found, compute = [], sv.PLP._compute
+
+    def counting(cepstra, *arguments):
+        found.append(cepstra.high_freq)
+        return compute(cepstra, *arguments)
+
+    monkeypatch.setattr(sv.PLP, "_compute", counting)
+    return found
+
+
+@pytest.mark.parametrize("n_calls", [0, 2])
+@pytest.mark.parametrize("n_enrolled", [None, 3, 6])
+def test_evaluate_runs_only_the_members_that_its_trials_need(
+    model, people, analysed, monkeypatch, n_calls, n_enrolled
+):
+    men = people[people.gender == "m"][:6]
+    corpus = pd.concat([men[n_calls:], on_the_line(men[:n_calls])])
+    pairs = [(a, b) for a in corpus.id[:n_enrolled] for b in corpus.id]
+    trials = n_enrolled and pd.DataFrame(pairs, columns=["model", "test"])
+    scores = sv.evaluate(model, corpus, trials=trials).trials.score
+    assert analysed.count(3200) == (3 + n_calls if n_enrolled == 3 else 6 * bool(n_calls))
+    monkeypatch.setattr(sv.BandFusion, "_embed_against", lambda self, X, _: self.embed(X))
+    by_all_members = sv.evaluate(model, corpus, trials=trials).trials.score
+    np.testing.assert_allclose(scores, by_all_members, atol=1e-3)
+
+
+def test_a_test_goes_only_to_the_members_that_score_it(model, people, analysed):
     men = people[people.gender == "m"][::3]
     wide, calls = men[:3], on_the_line(men[3:5])
     mixed = pd.concat([wide[:1], calls, wide[1:]])
     staff = sv.enroll(model, wide, wide.speaker)
     callers = sv.enroll(model, calls, calls.speaker)
-    analysed, compute = [], sv.PLP._compute
-
-    def counting(cepstra, *arguments):
-        analysed.append(cepstra.high_freq)
-        return compute(cepstra, *arguments)
-
-    monkeypatch.setattr(sv.PLP, "_compute", counting)
     for gallery, tests, n_on_the_line in [(staff, wide, 0), (staff, mixed, 2), (callers, mixed, 5)]:
         analysed.clear()
         scores = gallery.transform(tests)
