@@ -3,6 +3,7 @@
 A shard's function uses `thread_map` for the cores of whichever machine it lands on.
 """
 
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ Result = TypeVar("Result")
 
 def _client() -> Any:
     """The Dask client in use; None inside a task, which would wait on its own worker for ever."""
+    if "distributed" not in sys.modules:  # joblib builds a backend whenever it is asked for one
+        return None
     client = getattr(get_active_backend()[0], "client", None)
     if client is not None:
         from distributed import get_worker

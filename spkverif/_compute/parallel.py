@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,13 +26,18 @@ _MAX_PRODUCT_PIECES = 16
 _MULTIPLICATIONS_PER_PIECE = 100_000_000
 
 
+class _ThisThread(threading.local):
+    n_holds = 0  # on BLAS
+    in_map = False
+
+
 class _Threads:
     """What the callers in one process share."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.pool = ThreadPoolExecutor(os.cpu_count(), "spkverif")
-        self.local = threading.local()
+        self.local = _ThisThread()
         self.n_holding_blas = 0
         self.n_mapping = 0
         self.blas_threads: list[int] = []
@@ -53,10 +58,13 @@ _n_cores = cache(joblib.cpu_count)
 
 def _change_holds(change: int) -> None:
     """Add to this thread's holds on BLAS, which has one thread while anyone has a hold."""
-    _threads.local.n_holds = getattr(_threads.local, "n_holds", 0) + change
+    held = _threads.local.n_holds
+    _threads.local.n_holds = held + change
+    if bool(held) == bool(held + change):
+        return
     with _threads.lock:
         before = _threads.n_holding_blas
-        _threads.n_holding_blas += change
+        _threads.n_holding_blas += -1 if held else 1
         if _threads.n_holding_blas and not before:
             _threads.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
             for library in _blas_libraries():
@@ -66,21 +74,20 @@ def _change_holds(change: int) -> None:
                 library.set_num_threads(count)
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
+class serial_blas(ContextDecorator):
     """Hold BLAS to one thread, leaving the cores to `thread_map`. Also a decorator."""
-    _change_holds(1)
-    try:
-        yield
-    finally:
+
+    def __enter__(self) -> None:
+        _change_holds(1)
+
+    def __exit__(self, *_: object) -> None:
         _change_holds(-1)
 
 
 @contextmanager
 def released_blas() -> Iterator[None]:
     """Undo this thread's `serial_blas` for a while, unless it shares the cores in a map."""
-    in_map = getattr(_threads.local, "in_map", False)
-    n_holds = 0 if in_map else getattr(_threads.local, "n_holds", 0)
+    n_holds = 0 if _threads.local.in_map else _threads.local.n_holds
     _change_holds(-n_holds)
     try:
         yield
@@ -94,7 +101,7 @@ def n_threads() -> int:
     It is BLAS's own allowance, which `threadpool_limits`, ``OMP_NUM_THREADS`` and the workers
     of joblib and Dask all set. Inside a `thread_map` it is 1.
     """
-    if getattr(_threads.local, "in_map", False):
+    if _threads.local.in_map:
         return 1
     with serial_blas():
         return max(1, min([_n_cores(), *_threads.blas_threads]) - _threads.n_mapping)
@@ -108,14 +115,17 @@ def thread_map(
     The first failing item's error is raised. A lone item leaves the threads to any
     `thread_map` inside it. `label` names the progress bar.
     """
+    if len(items) < 2:
+        with serial_blas():
+            return list(map(function, items))
     with serial_blas(), progress(label, len(items)) as advance:
-        n_helpers = min(n_threads(), len(items)) - 1 if len(items) > 1 else 0
+        n_helpers = min(n_threads(), len(items)) - 1
         results: list[Any] = [None] * len(items)
         errors: dict[int, BaseException] = {}
         pending = iter(range(len(items)))
 
         def work(in_map: bool) -> None:
-            was_in_map = getattr(_threads.local, "in_map", False)
+            was_in_map = _threads.local.in_map
             _threads.local.in_map = in_map or was_in_map
             while not errors and (index := next(pending, None)) is not None:
                 try:

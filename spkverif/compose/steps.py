@@ -13,8 +13,14 @@ from .._compute.parallel import released_blas
 from ..containers.data import take
 
 
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("spkverif.")
+
+
 def parts_of(model: Any) -> list[Any]:
     """Return the estimators that `model` runs, in order."""
+    if _is_ours(type(model)):
+        return [model]
     if isinstance(model, Pipeline):
         return [part for _, step in model.steps for part in parts_of(step)]
     if isinstance(model, FrozenEstimator):
@@ -26,7 +32,7 @@ def parts_of(model: Any) -> list[Any]:
 
 def is_foreign(model: Any) -> bool:
     """Whether `model` runs a step whose class is a user's, or another library's."""
-    return not all(type(part).__module__.startswith("spkverif.") for part in parts_of(model))
+    return not all(map(_is_ours, map(type, parts_of(model))))
 
 
 def runs_users_code(step: Any) -> bool:

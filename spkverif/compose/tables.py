@@ -13,12 +13,13 @@ from .steps import is_foreign, outputs_of, parts_of, runs_users_code, trial_outp
 
 FITS = ("fit", "fit_transform", "fit_predict")
 USES = ("transform", "predict", "decision_function", "score")
+_OF_AUDIO = {"path", "distortion", SPEECH_SECONDS}
 
 
 def _has_columns(X: Any) -> bool:
-    """Whether the table of `X` says more than the front end notes of any list of recordings."""
+    """Whether the table of `X` says more than how to read its audio, and how much is speech."""
     table = table_of(X)
-    return table is not None and not set(table.columns) <= {"path", SPEECH_SECONDS}
+    return table is not None and not _OF_AUDIO.issuperset(table.columns.tolist())
 
 
 def _is_plain_frame(X: Any) -> bool:

@@ -6,6 +6,7 @@ and joining rows is written once, here.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -35,19 +36,21 @@ class Partition:
 
 def map_parts(function: Callable[..., Any], first: Bundle, *others: Bundle) -> Bundle:
     """Call `function` on the like parts of some bundles, and nest the results as `first` is."""
-    bundles = [first, *others]
     if isinstance(first, dict):
-        return {name: map_parts(function, *(each[name] for each in bundles)) for name in first}
+        return {
+            name: map_parts(function, part, *map(itemgetter(name), others))
+            for name, part in first.items()
+        }
     if isinstance(first, tuple):
         make = getattr(first, "_make", tuple)  # a named tuple stays one
-        return make(map_parts(function, *parts) for parts in zip(*bundles, strict=True))
-    return function(*bundles)
+        return make([map_parts(function, *parts) for parts in zip(first, *others, strict=True)])
+    return function(first, *others)
 
 
 def n_rows(bundle: Bundle) -> int:
     """Count the rows."""
-    if isinstance(bundle, dict | tuple):
-        return n_rows(next(iter(bundle.values() if isinstance(bundle, dict) else bundle)))
+    while isinstance(bundle, (dict, tuple)):
+        bundle = next(iter(bundle.values() if isinstance(bundle, dict) else bundle))
     return len(bundle)
 
 
@@ -72,9 +75,9 @@ def _taken(part: Any, rows: np.ndarray) -> Any:
     if not isinstance(part, Partition):
         return take(part, rows)
     part_of, parts = part.part_of[rows], {}
-    for key in np.unique(part_of).tolist():
-        positions = np.searchsorted(np.flatnonzero(part.part_of == key), rows[part_of == key])
-        parts[key] = take_rows(part.parts[key], positions)
+    for key, bundle in part.parts.items():
+        if len(own := rows[part_of == key]):
+            parts[key] = take_rows(bundle, (part.part_of == key).nonzero()[0].searchsorted(own))
     return Partition(part_of, parts)
 
 

@@ -349,7 +349,7 @@ def n_recordings(X: Any) -> int:
 
 def are_all(rows: np.ndarray, count: int) -> bool:
     """Whether `rows` are all of `count` rows, in order."""
-    return len(rows) == count and np.array_equal(rows, np.arange(count))
+    return len(rows) == count and bool((rows == np.arange(count)).all())
 
 
 def take(X: Any, rows: np.ndarray) -> Any:

@@ -4,11 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .data import table_of
+from .data import Features, Vectors, table_of
 
 #: The column of ``Features.table`` that holds the seconds of each recording's kept frames.
 SPEECH_SECONDS = "speech_seconds"
+_ONLY_SECONDS = pd.Index([SPEECH_SECONDS])
+
+
+def note_seconds(made: Features | Vectors, seconds: np.ndarray) -> None:
+    """Put `seconds` (n_recordings,) in the table of a new container."""
+    if len(made.table.columns):
+        made.table[SPEECH_SECONDS] = seconds
+    else:  # pandas takes eight times as long to add a first column
+        made.table = pd.DataFrame(seconds[:, None], made.table.index, _ONLY_SECONDS.view())
 
 
 def speech_seconds(*inputs: Any) -> np.ndarray:

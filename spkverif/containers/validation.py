@@ -29,7 +29,8 @@ def check_number(
     value: Any = getattr(step, name)
     if value is None and optional:
         return
-    is_number = isinstance(value, Integral if integer else Real) and not isinstance(value, bool)
+    kinds = (int, Integral) if integer else (int, float, Real)  # the abstract ones are slow to test
+    is_number = isinstance(value, kinds) and not isinstance(value, bool)
     if not (is_number and low <= value <= high and abs(value) < np.inf) or (above and value == low):
         wanted = f"{'an integer' if integer else 'a number'} {'>' if above else '>='} {low:g}"
         wanted += f" and <= {high:g}" if high < np.inf else ""
@@ -161,9 +162,9 @@ def as_vectors(step: object, X: Any, *, reset: bool, used_as: Any = float) -> np
         squares = np.vecdot(array, array)
     # Scorers multiply vectors and add many such products up, all of which must stay finite.
     limit = min(float(np.finfo(kind).max) for kind in (array.dtype, used_as)) ** 0.4
-    if len(broken := np.flatnonzero(~(squares <= limit**2))):
-        name = recording_name(table_of(X), int(broken[0]))
-        if np.isfinite(array[broken[0]]).all():
+    if not (is_sound := squares <= limit**2).all():
+        name = recording_name(table_of(X), row := int(is_sound.argmin()))
+        if np.isfinite(array[row]).all():
             raise ValueError(
                 f"The vector of {name} is too large for {type(step).__name__}: at this precision, "
                 f"lengths above {limit:.0e} overflow. Scale the vectors down."

@@ -111,7 +111,8 @@ class _Pass:
     def __call__(self, jobs: list[Job]) -> dict[int, dict[int, Any]]:
         """Give the results, by row and task, for rows that name the same audio."""
         decoded = Decoded(jobs[0][0])
-        return {r.row: self._run(OpenRecording(r, decoded), *wanted) for r, wanted in jobs}
+        found = thread_map(lambda job: self._run(OpenRecording(job[0], decoded), *job[1]), jobs)
+        return {r.row: own for (r, _), own in zip(jobs, found, strict=True)}
 
     def _run(self, source: OpenRecording, first: int, *others: int) -> dict[int, Any]:
         results = {first: self.tasks[first](source)}

@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -119,6 +120,7 @@ class Decoded:
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
+        self.lock = threading.Lock()  # for the rows that share it
         self._sides: dict[tuple[int, int], Audio] = {}
 
     def opened(self) -> tuple[Reader, tuple[int, ...], int, int]:
@@ -158,19 +160,23 @@ class OpenRecording:
 
     def at(self, rate: int | None, with_other_side: bool = False) -> Audio:
         """Give the audio at `rate`, or at its own rate if that is None."""
-        recording, (_, (_, n_channels), own_rate, channel) = self.recording, self._decoded.opened()
-        rate, distortion = rate or own_rate, recording.distortion
+        recording, decoded = self.recording, self._decoded
+        with decoded.lock:
+            _, (_, n_channels), own_rate, channel = decoded.opened()
+            rate, distortion = rate or own_rate, recording.distortion
+            side = decoded.side(channel, rate, hold=distortion is not None)
+            has_other = with_other_side and n_channels == 2 and recording.channel is not None
+            other_side = decoded.side(1 - channel, rate) if has_other else None
         if (audio := self._by_rate.get(rate)) is None:
-            audio = self._decoded.side(channel, rate, hold=distortion is not None)
-            audio = replace(audio, recording=recording)
+            audio = replace(side, recording=recording)
             if distortion is not None:
                 # The copy keeps a distortion that works in place away from the user's array.
                 distorted = distortion(audio.read(0, audio.n_samples).copy(), rate)
                 audio = audio.holding(_as_floats(distorted, recording))
             self._by_rate[rate] = audio
-        if with_other_side and n_channels == 2 and recording.channel is not None:
+        if other_side is not None:
             audio = copy.copy(audio)  # which shares what was found
-            audio.other_side = self._decoded.side(1 - channel, rate)
+            audio.other_side = other_side
         return audio
 
 

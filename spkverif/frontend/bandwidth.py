@@ -18,14 +18,16 @@ _EDGES = [50, 200, 300, 3400, 5200, 7200]  # in Hz, of the bass, the middle and 
 # Against the middle. For nearly all training speakers the treble is above its limit, and for most
 # adults the bass. A telephone filter of the fourth order takes nearly all below both.
 _LEAST_BASS, _LEAST_TREBLE = 10 ** (-23 / 10), 10 ** (-43 / 10)
+_BINS = np.ceil(np.multiply(_EDGES, _FRAME / _RATE)).astype(int).reshape(-1, 2)
+_PARTS = [slice(2 * low, 2 * high) for low, high in _BINS]
 _WINDOW = np.blackman(_FRAME).astype(np.float32)
 
 
 def _powers(samples: np.ndarray, frames: slice) -> np.ndarray:
     """The power of the bass, the middle and the treble, of shape (n_frames, 3)."""
     spectra = scipy.fft.rfft(samples.reshape(-1, _FRAME) * _WINDOW)
-    bins = np.ceil(np.multiply(_EDGES, _FRAME / _RATE)).astype(int)
-    return np.add.reduceat(spectra.real**2 + spectra.imag**2, bins, axis=1)[:, ::2]
+    parts = spectra.view(np.float32)  # real and imaginary in turn
+    return np.column_stack([np.vecdot(parts[:, band], parts[:, band]) for band in _PARTS])
 
 
 def can_be_wide(X: Any) -> np.ndarray:

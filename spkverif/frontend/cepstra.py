@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -161,7 +162,7 @@ class _FilterBankCepstra(Cepstra):
 
     def _plan(self, rate: int) -> Plan:
         kind, names = _planned_by(type(self))  # type: ignore[arg-type]
-        return _cached_plan(kind, tuple((name, getattr(self, name)) for name in names), rate)
+        return _cached_plan(kind, names, attrgetter(*names)(self), rate)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -240,9 +241,9 @@ def _planned_by(kind: type) -> tuple[type, tuple[str, ...]]:
 
 @lru_cache(maxsize=64)
 def _cached_plan(
-    kind: type[_FilterBankCepstra], settings: tuple[tuple[str, Any], ...], rate: int
+    kind: type[_FilterBankCepstra], names: tuple[str, ...], values: tuple[Any, ...], rate: int
 ) -> Plan:
-    return kind(**dict(settings))._make_plan(rate)
+    return kind(**dict(zip(names, values, strict=True)))._make_plan(rate)
 
 
 class MFCC(_FilterBankCepstra):

@@ -11,7 +11,7 @@ from .._compute.parallel import released_blas
 from .._compute.store import opened
 from ..compose.origin import learns, made_by
 from ..containers.data import Vectors
-from ..containers.speech import SPEECH_SECONDS
+from ..containers.speech import note_seconds
 from ..containers.state import State
 from ..containers.validation import check_choice, check_number
 from ..io._sources import MAX_RATE, MIN_RATE
@@ -229,7 +229,8 @@ class Embedder(AudioReader):
             seconds[row], array[row] = result[0], result[1:]
         if array is None:
             array = np.ones((len(results), self._width or _width_of(embedding)), np.float32)
-        return made_by(self, X, Vectors(array, table.assign(**{SPEECH_SECONDS: seconds})))
+        note_seconds(vectors := Vectors(array, table), seconds)
+        return made_by(self, X, vectors)
 
     def _analysis(self, recordings: list[Recording]) -> _Embedding:
         self._check_parameters()

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..compose.origin import learns, made_by
 from ..containers.data import Features
-from ..containers.speech import SPEECH_SECONDS
+from ..containers.speech import note_seconds
 from ..containers.validation import check_choice, check_number
 from ..io._sources import MAX_RATE, MIN_RATE
 from ._audio import Audio, OpenRecording, lowest_rate
@@ -230,9 +230,8 @@ default="energy"
         """
         _, table, chain, results, is_heard = self._read(X)
         results = [r if ok else chain.blank() for r, ok in zip(results, is_heard, strict=True)]
-        features = Features(results, table)
-        step = chain.cepstra._framing(chain.rate)[1]
-        features.table[SPEECH_SECONDS] = is_heard * features.lengths * step / chain.rate
+        features, step = Features(results, table), chain.cepstra._framing(chain.rate)[1]
+        note_seconds(features, is_heard * features.lengths * step / chain.rate)
         return made_by(self, X, features)
 
     def _analysis(self, recordings: list[Recording]) -> _Chain:

@@ -15,6 +15,7 @@ from ..io._sources import Source, as_source
 from ..io.audio import seconds
 
 _FORMS = "a corpus table, or a list of paths, bytes, files or (waveform, sample_rate) pairs"
+_PATH = pd.Index(["path"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ def as_corpus(X: Any) -> pd.DataFrame:
             raise ValueError(f"The corpus needs a 'path' column, but has {some(X.columns, 10)}.")
         return X
     cells = np.fromiter(X.tolist() if isinstance(X, np.ndarray) and X.dtype.kind == "U" else X, "O")
-    return pd.DataFrame({"path": cells}, index=X.index if isinstance(X, pd.Series) else None)
+    return pd.DataFrame(cells[:, None], X.index if isinstance(X, pd.Series) else None, _PATH.view())
 
 
 def _cells(corpus: pd.DataFrame, column: str) -> list[Any]:

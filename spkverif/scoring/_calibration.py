@@ -20,6 +20,11 @@ _FEWEST_PAIRS, _ENOUGH_PAIRS, _CAUTION = 12, 135, 14.0
 _FLOORS = np.linspace(0, 0.9, 46)
 
 
+def _log_sum(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """As `numpy.logaddexp`, which has no SIMD loop. Only one of the two may be infinite."""
+    return np.maximum(first, second) + np.log1p(np.exp(-np.abs(first - second)))
+
+
 def with_floor(ratios: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
     """Allow for a share `floor` of target trials that look like non-targets.
 
@@ -27,12 +32,12 @@ def with_floor(ratios: np.ndarray, floor: np.ndarray | float) -> np.ndarray:
     voice can make a true speaker score as low as anyone, however rare that was in training.
     """
     with np.errstate(divide="ignore"):
-        return np.logaddexp(ratios + np.log1p(-floor), _FLOOR_SLOPE * ratios + np.log(floor))
+        return _log_sum(ratios + np.log1p(-floor), _FLOOR_SLOPE * ratios + np.log(floor))
 
 
 def with_ceiling(ratios: np.ndarray, ceiling: np.ndarray | float) -> np.ndarray:
     """Level log ratios off near `ceiling`: n non-target trials cannot show a ratio above n."""
-    return -np.logaddexp(-ratios, -_FLOOR_SLOPE * ratios - (1 - _FLOOR_SLOPE) * ceiling)
+    return -_log_sum(-ratios, -_FLOOR_SLOPE * ratios - (1 - _FLOOR_SLOPE) * ceiling)
 
 
 def caution(names: np.ndarray, pairs: Pairs) -> float:

@@ -51,16 +51,20 @@ def _enrollment_sets(keys: np.ndarray, sessions: np.ndarray) -> Iterator[tuple[i
 
 def embed_each(models: list[Any], inputs: list[Any]) -> tuple[tuple[Bundle, ...], np.ndarray]:
     """Embed each model's input. Also returns the seconds of speech, of shape (n_recordings,)."""
+    seconds: list[np.ndarray] = []  # by the first model that knows them
 
-    def embed_one(model: Any, X: Any, memo: Memo) -> tuple[Bundle, np.ndarray]:
+    def embed_one(model: Any, X: Any, memo: Memo) -> Bundle:
         embedded = embed(model, X, memo)
-        seconds = speech_seconds(run_steps(split(model)[0], X, memo))
-        return embedded, seconds_in_frames(X) if np.isnan(seconds).all() else seconds
+        if not seconds:
+            own = speech_seconds(run_steps(split(model)[0], X, memo))
+            own = seconds_in_frames(X) if np.isnan(own).all() else own
+            seconds.extend([] if np.isnan(own).all() else [own])
+        return embedded
 
     firsts = [parts_of(m)[0] for m, X in zip(models, inputs, strict=True) if X is inputs[0]]
     with reading_once(firsts, inputs[0]):
-        embedded, seconds = zip(*map_sharing(embed_one, models, inputs, fitted=True), strict=True)
-    return embedded, next((own for own in seconds if not np.isnan(own).all()), seconds[0])
+        embedded = tuple(map_sharing(embed_one, models, inputs, fitted=True))
+    return embedded, seconds[0] if seconds else np.full(len(inputs[0]), np.nan)
 
 
 def _score_alone(
@@ -165,6 +169,8 @@ class SizeCorrection:
 
     def apply(self, member: int, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Correct one member's scores (n_tests, n_speakers) for the speakers' sizes."""
+        if sizes.max(initial=1) == 1:
+            return scores.astype(float, copy=False)
         # Lines in 1 / size; the one from the first size through the last goes on to 1 / size = 0.
         nodes, onward = np.append(-1 / self.sizes, 0), 1 + 1 / max(1, self.sizes[-1] - 1)
         log_scale, shift = (

@@ -35,6 +35,7 @@ from .enrollment import as_batch, can_double, enrolled_rows, guarded_speakers
 _MAX_ADAPTED_ON = 500
 # A batch is decided in blocks, so that its features and scores are never all in memory.
 _ROWS_AT_ONCE = 256
+_PAIRS_AT_ONCE = 128  # each side is scored against all of the other
 _SCORES_AT_ONCE = 2**22
 _DIVISIBLE = (list, tuple, np.ndarray, pd.DataFrame, pd.Series, Features, Statistics, Vectors)
 
@@ -279,7 +280,7 @@ def compare(model: Any, A: Any, B: Any) -> np.ndarray:
             total += scorer._score_pairs(tested, speakers, rows, rows) / 2
         return total
 
-    return _in_blocks(compare_block, A, B, size=_ROWS_AT_ONCE)
+    return _in_blocks(compare_block, A, B, size=_PAIRS_AT_ONCE)
 
 
 @serial_blas()

@@ -186,7 +186,8 @@ def test_a_lone_speaker_is_guarded_by_doubles(voices, is_inside):
     model = (sv.Calibrated(cosine(function)) if is_inside else outside).fit(voices, voices.speaker)
     heard.clear()
     staff = sv.enroll(model, voices.path[0], "ann")
-    assert [len(waveform) / RATE for waveform in heard] == pytest.approx([1, 1.25, 0.8], abs=0.01)
+    seconds = sorted(len(waveform) / RATE for waveform in heard)
+    assert seconds == pytest.approx([0.8, 1, 1.25], abs=0.01)
     assert (staff if is_inside else staff[-1]).speakers_["site"]["doubles"].part_of.all()
 
 
