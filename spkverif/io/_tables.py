@@ -121,12 +121,14 @@ def _quoting(body: str, delimiter: str, first_line: int, width: int) -> int:
     return csv.QUOTE_MINIMAL
 
 
-def _split(lines: str, delimiter: str, quoting: int, first_line: int, width: int) -> np.ndarray:
-    """Return the clean cells of whole lines, of shape (n_lines, width + 1)."""
+def _split(
+    lines: str, delimiter: str, quoting: int, first_line: int, width: int
+) -> list[np.ndarray]:
+    """Return the clean cells of whole lines, by column."""
     # A first row with one spare cell fixes the width, and lets rows end in a delimiter.
     ruler = delimiter.join("-" * (width + 1)) + "\n"
     try:
-        cells = pd.read_csv(
+        table = pd.read_csv(
             io.BytesIO((ruler + lines).encode()),
             sep=r"\s+" if delimiter == " " else delimiter,
             quoting=quoting,
@@ -136,16 +138,19 @@ def _split(lines: str, delimiter: str, quoting: int, first_line: int, width: int
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-        ).to_numpy()[1:]
+        )
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise ValueError(_too_wide(int(found[1]) + first_line - 2, width)) from None
         raise ValueError(f"a quotation mark is never closed ({error}).") from None
+    columns = [table[position].to_numpy()[1:] for position in table]
     marks = "" if delimiter == " " else " \t'\"".replace(delimiter, "")
-    if lines.isascii() and not any(mark in lines for mark in marks):
-        return cells
-    clean = _clean if marks else lambda cell: cell.strip(_PADDING)
-    return np.frompyfunc(clean, 1, 1)(cells)
+    if not lines.isascii() or any(mark in lines for mark in marks):
+        clean = _clean if marks else lambda cell: cell.strip(_PADDING)
+        columns = list(map(np.frompyfunc(clean, 1, 1), columns))
+    if (extra := np.flatnonzero(columns.pop())).size:
+        raise ValueError(_too_wide(first_line + extra[0], width))
+    return columns
 
 
 def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.DataFrame:
@@ -160,21 +165,25 @@ def read_cells(text: str, delimiter: str, first_line: int, width: int) -> pd.Dat
     if "# " in body:
         body = re.sub(r"(?m)^# .*", unless_comment, body)
     quoting = _quoting(body, delimiter, first_line, width)
-    blocks: list[np.ndarray] = []
-    position, last_line = 0, first_line
-    while position < len(body) or not blocks:
+    # Filled in place, since fresh memory for copies of a long list costs as much as parsing it.
+    n_lines = body.count("\n") + 1
+    columns = [np.empty(n_lines, object) for _ in range(width)]
+    position = n_rows = 0
+    while position < len(body):
         # pandas hashes the cells, which is quick while they fit in the cache. Quotes span lines.
         size = _BLOCK_CHARACTERS if quoting == csv.QUOTE_NONE else len(body)
         end = body.find("\n", position + size) + 1 or len(body)
-        blocks.append(_split(body[position:end], delimiter, quoting, last_line, width))
-        position, last_line = end, last_line + len(blocks[-1])
-    lines = pd.RangeIndex(first_line, last_line)
-    rows = np.concatenate(blocks)
-    if (extra := rows[:, -1].astype(bool)).any():
-        raise ValueError(_too_wide(lines[extra.argmax()], width))
-    cells = pd.DataFrame(rows[:, :-1], lines, dtype=object, copy=False)
-    if (gaps := np.flatnonzero(~rows[:, 0].astype(bool))).size:
-        cells = cells.drop(lines[gaps[~rows[gaps].astype(bool).any(axis=1)]])
+        block = _split(body[position:end], delimiter, quoting, first_line + n_rows, width)
+        for column, part in zip(columns, block, strict=True):
+            column[n_rows : n_rows + len(part)] = part
+        position, n_rows = end, n_rows + len(part)
+    lines = pd.RangeIndex(first_line, first_line + n_rows)
+    cells = pd.DataFrame(
+        {n: pd.Series(own[:n_rows], lines, object, copy=False) for n, own in enumerate(columns)},
+        copy=False,
+    )
+    if (unstarted := cells[cells[0].to_numpy() == ""]).size:
+        cells = cells.drop(unstarted.index[(unstarted == "").all(axis=1)])
     cells.attrs["delimiter"] = delimiter
     return cells
 
@@ -193,8 +202,10 @@ def read_rows(text: str, width: int | None, n_skipped: int = 0) -> pd.DataFrame:
     fields = line.split() if delimiter == " " else line.rstrip(delimiter).split(delimiter)
     if (cells := read_cells(text, delimiter, number, width or len(fields))).empty:
         raise ValueError("the list is empty.")
-    if (short := ~cells.iloc[:, -1].astype(bool)).any():
-        raise ValueError(f"line {short.idxmax()} has fewer than {cells.shape[1]} columns.")
+    if (short := cells.iloc[:, -1].to_numpy() == "").any():
+        raise ValueError(
+            f"line {cells.index[short.argmax()]} has fewer than {cells.shape[1]} columns."
+        )
     return cells
 
 
@@ -285,7 +296,7 @@ def refuse(cells: pd.Series, wrong: Any, remedy: str) -> None:
 
 def filled(cells: pd.Series) -> pd.Series:
     """Return the cells, none of which may be empty."""
-    refuse(cells, ~cells.astype(bool), "Fill it in, or remove the row.")
+    refuse(cells, cells.to_numpy() == "", "Fill it in, or remove the row.")
     return cells
 
 

@@ -83,15 +83,8 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
     _require_columns(key, _IDS, "key")
     if "target" in key and key["target"].nunique() < 2:
         raise ValueError("The key needs both target and non-target trials, but has one kind.")
-    # Sorting 64-bit hashes keeps its pace where a table of millions of ids outgrows the cache.
-    hashes = [
-        np.fromiter(map(hash, zip(*ids.to_numpy(object).T, strict=True)), np.int64, len(ids))
-        for ids in (scores[_IDS], key[_IDS].astype(str))
-    ]
-    distinct, trial = np.unique(np.concatenate(hashes), return_inverse=True)
-    scored, wanted = trial[: len(scores)], trial[len(scores) :]
-
-    score_of = np.full(len(distinct), np.nan)
+    scored, wanted = _trial_numbers(scores, key)
+    score_of = np.full(max(scored.max(), wanted.max(initial=0)) + 1, np.nan)
     score_of[scored] = scores["score"]
     if (differs := score_of[scored] != scores["score"]).any():
         raise ValueError(f"{path} gives two different scores for {_pairs(scores[differs])}.")
@@ -100,12 +93,29 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
             f"{path} has no score for {missing.sum():,} of the key's {len(key):,} trials: "
             f"{_pairs(key[missing])}. Its own first trial is {_pairs(scores[:1])}."
         )
-    if (extra := ~np.isin(scored, wanted)).any():
+    key, score_of[wanted] = key.assign(score=score_of[wanted]), np.nan
+    if (extra := ~np.isnan(score_of[scored])).any():
         warn_caller(
             f"Left out {extra.sum():,} score(s) of {path} whose trials are not in the key: "
             f"{_pairs(scores[extra])}."
         )
-    return key.assign(score=score_of[wanted])
+    return key
+
+
+def _trial_numbers(*lists: pd.DataFrame) -> list[np.ndarray]:
+    """Number the trials of each list, so that equal pairs of ids get the same small number."""
+    numbers, n_pairs = [np.zeros(len(trials), np.int64) for trials in lists], 1
+    for column in _IDS:
+        ids: dict[str, int] = {}
+        for own, trials in zip(numbers, lists, strict=True):
+            codes, distinct = pd.factorize(np.asarray(trials[column]))
+            places = [ids.setdefault(str(name), len(ids)) for name in distinct]
+            own += (n_pairs * np.array(places, np.int64))[codes]
+        n_pairs *= len(ids)
+    # A cell for every pair is quicker than hashing or sorting, unless few pairs are trials.
+    if n_pairs <= 4 * sum(map(len, lists)):
+        return numbers
+    return np.split(pd.factorize(np.concatenate(numbers))[0], [len(lists[0])])
 
 
 def write_scores(
