@@ -2,16 +2,18 @@
 
 import io
 import os
+import re
 from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
-from ._headers import check_container, check_log, padded_mp3, read_sphere_header
+from ._headers import check_container, padded_mp3, read_sphere_header
 from ._sources import MAX_CHANNELS, MAX_RATE, MIN_RATE
 
 MAX_SAMPLES = 2**31
-_AAC_MAGIC = (b"\xff\xf1", b"\xff\xf9")
+# libsndfile tries MP4, Matroska and AAC as MP3 if so named, and takes a VOC's headers for samples.
+_FOR_PYAV = re.compile(rb"(?s)....ftyp|\x1aE\xdf\xa3|\xff[\xf1\xf9]|Creative Voi")
 _UNKNOWN_LENGTH = 2**63 - 1
 _TOO_FEW = "it is truncated: it holds fewer samples than its header claims"
 # Lists round their times, so a segment may end a little after its recording. Kaldi allows this.
@@ -19,9 +21,10 @@ _MAX_OVERSHOOT = 0.5
 _MAX_PADDING = 0.25  # seconds that a header counts but a decoder drops
 # FFmpeg's names. Left to guess among all formats, it would follow playlists to files and hosts.
 _STATE_AUDIO_LENGTH = ("mov", "flac", "ape", "wv", "tta", "caf", "rm")
+_STATE_PACKET_SIZES = ("voc", "rm", "mmf")
 _STATE_WHOLE_LENGTH = ("matroska", "flv")  # that of the longest stream, which may be a video
-_PLAYED = ",".join(_STATE_AUDIO_LENGTH + _STATE_WHOLE_LENGTH) + (
-    ",wav,w64,aiff,au,nistsphere,ogg,mp3,aac,loas,amr,gsm,g722,qcp,dss,shn,voc,asf,avi,ac3,eac3,dts"
+_PLAYED = ",".join(_STATE_AUDIO_LENGTH + _STATE_PACKET_SIZES + _STATE_WHOLE_LENGTH) + (
+    ",wav,w64,aiff,au,nistsphere,ogg,mp3,aac,loas,amr,gsm,g722,qcp,dss,shn,asf,avi,ac3,eac3,dts"
     ",mpeg,mpegts"
 )
 
@@ -37,8 +40,8 @@ def decode(
     if not size:
         raise ValueError("the file is empty")
     head, n_claimed = file.read(12), 0
-    if head[4:8] == b"ftyp" or head[:4] == b"\x1aE\xdf\xa3" or head[:2] in _AAC_MAGIC:
-        return _decode_with_av(file, start, end)  # Named .mp3, libsndfile would try these as MP3.
+    if _FOR_PYAV.match(head):
+        return _decode_with_av(file, start, end)
     if head.startswith(b"NIST_1A"):
         header = read_sphere_header(file)
         rate, n_channels = header.get("sample_rate", 0), header.get("channel_count", 1)
@@ -58,14 +61,12 @@ def decode(
         sound = soundfile.SoundFile(
             (name if os.name == "nt" else os.fsencode(name)) if name else file
         )
-    except (soundfile.LibsndfileError, TypeError) as error:  # the second for the name *.raw
-        if head.startswith(b"caff") and "malformed" in str(error):
-            raise  # It is cut off, which FFmpeg would not notice.
+    except (soundfile.LibsndfileError, TypeError):  # the second for the name *.raw
         return _decode_with_av(file, start, end, n_claimed)
     with sound:
-        # libsndfile fails at the end of a streamed FLAC, and of an MP3 inside a WAV.
-        is_wrapped = sound.subtype.startswith("MPEG") and sound.format != "MP3"
-        if is_wrapped or sound.frames == _UNKNOWN_LENGTH:
+        # libsndfile misjudges the length of a streamed FLAC, and of MPEG audio but a plain MP3.
+        is_mp3 = (sound.format, sound.subtype) == ("MP3", "MPEG_LAYER_III")
+        if (sound.subtype.startswith("MPEG") and not is_mp3) or sound.frames == _UNKNOWN_LENGTH:
             return _decode_with_av(file, start, end)
         if n_claimed > sound.frames:
             raise ValueError(_TOO_FEW)
@@ -82,7 +83,6 @@ def _decode_with_libsndfile(
 ) -> tuple[np.ndarray, int]:
     rate, n_channels, position = sound.samplerate, sound.channels, file.tell()
     _check_layout(rate, n_channels)
-    check_log(sound.format, sound.extra_info)
     if sound.format == "MP3" and (padded := padded_mp3(file, rate)):
         samples = soundfile.read(padded[0], dtype="float32", always_2d=True)[0][padded[1] :]
         return samples[span_of(start, end, rate, len(samples))].copy(), rate
@@ -130,6 +130,8 @@ def _decode_with_av(
             to_float = av.AudioResampler(format="flt")
             least, timed = _stated_length(container, stream)
             for packet in container.demux(timed):
+                if packet.is_corrupt and container.format.name in _STATE_PACKET_SIZES:
+                    raise ValueError(_TOO_FEW)
                 if packet.pts is not None:
                     reached = max(reached, (packet.pts + (packet.duration or 0)) * packet.time_base)
                 for frame in packet.decode() if packet.stream is stream else ():

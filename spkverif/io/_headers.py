@@ -9,7 +9,7 @@ _MAX_CHUNKS = 1000
 _MAX_SPHERE_HEADER = 1 << 20
 _MAX_OGG_PAGE = 65307
 _UNKNOWN_SIZE = 2**63 - 1  # this or more is written to a pipe
-_CHUNKED = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">"}
+_BYTE_ORDERS = {b"RIFF": "<", b"RF64": "<", b"RIFX": ">", b"FORM": ">", b".snd": ">", b"dns.": "<"}
 _ASF, _ASF_PROPERTIES = b"0&\xb2u", bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
@@ -24,58 +24,56 @@ def read_sphere_header(file: BinaryIO) -> dict[str, int]:
 
 
 def check_container(file: BinaryIO, head: bytes, file_size: int) -> BinaryIO:
-    """Refuse a cut-off WAV, Wave64, AIFF, AVI, WMA or Ogg file, and return what to decode."""
+    """Refuse a cut-off WAV, Wave64, AIFF, AU, CAF, AVI, WMA or Ogg file; return what to decode."""
     if (magic := head[:4]) == b"OggS":
         _check_last_page(file, file_size)
     elif magic == _ASF:
         properties = file.read(2**16).partition(_ASF_PROPERTIES)[2]
         _require(int.from_bytes(properties[24:32], "little"), file_size)
     elif magic == b"riff":  # Wave64, whose size follows a name of 16 bytes
-        file.seek(16)
-        stated_size = int.from_bytes(file.read(8), "little")
-        if stated_size < _UNKNOWN_SIZE:
-            _require(stated_size, file_size)
-    elif magic in _CHUNKED and len(head) == 12:
-        (stated_size,) = struct.unpack(_CHUNKED[magic] + "I", head[4:8])
+        _require(int.from_bytes(file.read(12)[4:], "little"), file_size)
+    elif magic == b"caff":
+        _require(_find_samples(file, 8, ">4sQ", 1), file_size - file.tell())
+    elif magic in _BYTE_ORDERS and len(head) == 12:
+        first, second = struct.unpack(_BYTE_ORDERS[magic] + "2I", head[4:])
         if head[8:] in (b"WAVE", b"AIFF", b"AIFC"):
-            return _check_samples_chunk(file, magic, stated_size + 8, file_size)
-        _require(stated_size % (2**32 - 1), file_size)  # to a pipe, the largest size is written
+            return _check_samples_chunk(file, magic, first + 8, file_size)
+        size, offset = (second, first) if magic in (b".snd", b"dns.") else (first, 0)
+        _require(size % (2**32 - 1), file_size - offset)  # to a pipe, the largest size is written
     return file
+
+
+def _find_samples(file: BinaryIO, position: int, layout: str, alignment: int) -> int:
+    """Pass over chunks whose name and size have a `layout`; return the size of the samples."""
+    head_size = struct.calcsize(layout)
+    for _ in range(_MAX_CHUNKS):
+        file.seek(min(position, 2**40))
+        if len(head := file.read(head_size)) < head_size:
+            break
+        name, size = struct.unpack(layout, head)
+        if name in (b"data", b"SSND"):
+            return size
+        position += head_size + size + size % alignment
+    raise ValueError("it is truncated or damaged: no samples follow its header")
 
 
 def _check_samples_chunk(
     file: BinaryIO, magic: bytes, stated_size: int, file_size: int
 ) -> BinaryIO:
-    position, long_size = 12, None
-    for _ in range(_MAX_CHUNKS):
-        file.seek(position)
-        if len(chunk := file.read(24)) < 8:
-            break
-        name, size = struct.unpack_from(_CHUNKED[magic] + "4sI", chunk)
-        position += 8
-        if name == b"ds64":
-            long_size = int.from_bytes(chunk[16:], "little")
-        elif name in (b"data", b"SSND"):
-            size, is_finished = long_size or size, position < stated_size == file_size
-            if size == 0 and magic == b"RIFF" and not is_finished:
-                file.seek(0)
-                content = bytearray(file.read())
-                content[4:8] = content[position - 4 : position] = b"\xff" * 4  # "to the end"
-                return io.BytesIO(content)
-            # Some programs count the header too. To a pipe, they write close to 2 or 4 GiB.
-            counts_header = size in (file_size, file_size - 8) or size <= file_size == stated_size
-            if not counts_header and (long_size or min(abs(size - 2**31), 2**32 - size) > 2**16):
-                _require(size, file_size - position)
-            return file
-        position += size + size % 2
-    raise ValueError("it is truncated or damaged: no samples follow its header")
-
-
-def check_log(format: str, log: str) -> None:
-    """Refuse a cut-off AU or CAF file, by the sizes that libsndfile has noted."""
-    sizes = re.search(r": (\d+) \(should be (\d+)\)", log)
-    if format in ("AU", "CAF") and sizes and int(sizes[1]) < _UNKNOWN_SIZE:
-        _require(int(sizes[1]), int(sizes[2]))
+    chunk = file.read(24)  # RF64 keeps its sizes in the first
+    long_size = int.from_bytes(chunk[16:], "little") if chunk.startswith(b"ds64") else 0
+    size = _find_samples(file, 12, _BYTE_ORDERS[magic] + "4sI", 2)
+    size, position = long_size or size, file.tell()
+    if size == 0 and magic == b"RIFF" and not position < stated_size == file_size:
+        file.seek(0)
+        content = bytearray(file.read())
+        content[4:8] = content[position - 4 : position] = b"\xff" * 4  # "to the end"
+        return io.BytesIO(content)
+    # Some programs count the header too. To a pipe, they write close to 2 or 4 GiB.
+    counts_header = size in (file_size, file_size - 8) or size <= file_size == stated_size
+    if not counts_header and (long_size or min(abs(size - 2**31), 2**32 - size) > 2**16):
+        _require(size, file_size - position)
+    return file
 
 
 def padded_mp3(file: BinaryIO, rate: int) -> tuple[BinaryIO, int] | None:
@@ -99,7 +97,7 @@ def padded_mp3(file: BinaryIO, rate: int) -> tuple[BinaryIO, int] | None:
 
 
 def _require(claimed: int, present: int) -> None:
-    if claimed > present:
+    if present < claimed < _UNKNOWN_SIZE:
         raise ValueError(f"it is truncated: its header claims {claimed} bytes, not {present}")
 
 

@@ -69,8 +69,10 @@ def talker_channel(read: Callable[[int, int], np.ndarray], n_samples: int, rate:
 
 def _is_idle(levels: np.ndarray, main: np.ndarray) -> bool:
     """Whether a channel stays 50 dB below the main one, or 20 dB as a steady hiss or hum."""
-    is_steady = levels.max() <= 2 * np.median(levels)
-    return bool(levels.max() <= main.max() * (0.1 if is_steady else 0.003))
+    *rest, peak = np.sort(levels)
+    if len(rest) >= 9 and peak > 3 * rest[-1]:  # One frame alone is a click, not a talker.
+        peak = rest[-1]
+    return bool(peak <= main.max() * (0.1 if peak <= 2 * np.median(levels) else 0.003))
 
 
 def _likeness(pair: np.ndarray) -> float:
@@ -84,6 +86,8 @@ def _likeness(pair: np.ndarray) -> float:
 def _follows(levels: np.ndarray, main: np.ndarray, likeness: float) -> bool:
     """Whether a channel is the main one again, or a second microphone on the same talker."""
     gain = levels @ main / (main @ main)
+    if likeness > 0.8:  # A faint copy lies on its input's own hiss.
+        levels = np.sqrt(levels**2 - max(levels.min() ** 2 - (gain * main.min()) ** 2, 0))
     # With crosstalk the waveforms are alike too, but the balance swings when the turn passes.
     own_turns = (levels > 4 * gain * main) & (levels > levels.max() / 4)
     if own_turns.any() or likeness < 0.12:

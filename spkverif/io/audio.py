@@ -12,6 +12,7 @@ import soundfile
 from ._decoders import decode, span_of
 from ._sides import channel_of
 from ._sources import Source, as_floats, as_source
+from ._tables import reading
 
 AUDIO_SUFFIXES = frozenset(
     f".{suffix}"
@@ -19,6 +20,7 @@ AUDIO_SUFFIXES = frozenset(
         "wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga aif aiff aifc au snd caf voc",
         "sph nist wv1 wv2 shn m4a m4b m4r aac 3ga amr awb gsm g722 qcp dss wma ac3 ape wv tta",
         "mp4 m4v mov 3gp 3gpp 3g2 webm weba mka mkv avi wmv asf flv mpg mpeg mts m2ts ogv ra",
+        "rm mmf eac3",
     )
     for suffix in family.split()
 )
@@ -72,14 +74,12 @@ def read_audio(
     source, own_side = as_source(path, "the recording")
     name = source if isinstance(source, str) else "the recording"
     samples, rate = read_samples(source, name, start, end)
-    try:
+    with reading(name):
         channel = channel_of(side, own_side)
-        if channel is not None and channel >= samples.shape[1]:
+        if channel is not None and channel >= (n_channels := samples.shape[1]):
             raise ValueError(
-                f"it has {samples.shape[1]} channel(s), so there is no side {own_side or side!r}"
+                f"it has {n_channels} channel(s), so there is no side {own_side or side!r}."
             )
-    except ValueError as error:
-        raise ValueError(f"Cannot read {name}: {error}.") from None
     is_several = channel is None and samples.shape[1] > 1
     return as_floats(samples if is_several else samples[:, channel or 0]), rate
 

@@ -179,6 +179,8 @@ PLAYED = [
     ("a.oga", "flac", {}),
     ("a.wv", "wavpack", {}),
     ("a.w64", "g726", {"b": "32000"}),
+    ("a.voc", "pcm_s16le", {}),
+    ("a.mmf", "adpcm_yamaha", {}),
 ]
 
 
@@ -205,12 +207,28 @@ def test_truncated_files_of_other_formats(tmp_path, name, codec, settings):
         read_audio(path)
 
 
-@pytest.mark.parametrize("format", ["AU", "W64", "CAF"])
+@pytest.mark.parametrize("format", ["AU", "W64", "CAF", "VOC"])
 def test_truncated_files_of_rarer_formats(tmp_path, format):
     path = write(tmp_path, format)
     assert read_audio(path)[0].shape == STEREO.shape
-    with pytest.raises(ValueError, match="truncated"):
-        read_audio(path.read_bytes()[:40000])
+    for size in (40000, 8 * 4096, -9):
+        with pytest.raises(ValueError, match="truncated"):
+            read_audio(path.read_bytes()[:size])
+
+
+def test_the_blocks_of_a_voc_file_leave_no_clicks(tmp_path):
+    with av.open(str(path := tmp_path / "a.voc"), "w") as container:
+        stream = container.add_stream("pcm_s16le", rate=RATE, layout="mono")
+        for block in np.split(STEREO[:, 0].astype("f4"), 8):
+            frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")
+            frame.sample_rate = RATE
+            container.mux(stream.encode(frame))
+    np.testing.assert_allclose(read_audio(path)[0], STEREO[:, 0], atol=1e-4)
+
+
+def test_an_mp2_whose_frames_differ_in_size_is_not_truncated(tmp_path):
+    path = write_with_av(tmp_path / "a.mp2", "mp2", np.tile(STEREO, (20, 1)), 44100, b="64k")
+    assert len(read_audio(path)[0]) == pytest.approx(20 * len(STEREO), abs=1152)
 
 
 def test_wave64_written_to_a_pipe(tmp_path):
