@@ -1,5 +1,6 @@
 """Folders of recordings, and the labels in their paths."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -15,9 +16,16 @@ _PART = re.compile(
     r"(?i)(?:vox\d_)?(train|test|dev|eval|val|enrol|probe|background)"
     r"(?:ing|elopment|uation|id|idation|l|l?ment|s)?(?:[-_ ]?(?:set|data)|[-_ ][a-z].*)?"
 )
-_GENDER = re.compile(r"(?i)(fe)?male")
 _NOTES = {".txt", ".csv", ".tsv", ".json", ".md", ".lst", ".lab", ".pdf", ".xlsx", ".ini", ".db"}
-_WRAPPER = re.compile(r"(?i)wavs?\d*|flac|aac|mp3|audios?|clips|recordings|data|speakers")
+_WRAPPER = re.compile(
+    r"(?i)wavs?(\d+\w*)?|flac|aac|mp3|audios?|clips|recordings|data(set)?|corpus|voices|speakers"
+    r"|dr[1-8]"  # TIMIT's dialect regions
+)
+# A numbered speaker above, or dated or numbered sessions below.
+_ONE_SPEAKER = re.compile(
+    r"(?i)(?:id|spk|speaker|[ps])?[-_ ]?\d+/.*"
+    r"|.*/(?:(?:sess|session|day|take|chapter)[-_ ]?\d+|\d{4}-\d\d-\d\d.*|[a-z]+day)"
+)
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry]:
@@ -44,7 +52,7 @@ def read_folder(folder: Path, pattern: str | re.Pattern | None) -> pd.DataFrame:
         raise ValueError(
             "it holds no audio files. Lay them out as speaker/file.wav or speaker/session/file.wav."
         )
-    labels, depth = folder_labels(paths, folder, pattern)
+    labels, depth = _folder_labels(paths, folder, pattern)
     # Beside the speakers who were found lie any who were not. A pattern may find them anywhere.
     below = [Path(own).relative_to(folder) for own in set(map(os.path.dirname, paths))]
     used = {folder / level for own in below for level in (own, *own.parents)}
@@ -66,7 +74,34 @@ def read_folder(folder: Path, pattern: str | re.Pattern | None) -> pd.DataFrame:
     return labels
 
 
-def folder_labels(
+def listed_labels(paths: list[str], base: Path, pattern: str | re.Pattern | None) -> pd.DataFrame:
+    """Name the folders below the one that the `paths` of a list in `base` share."""
+    shared = Path(os.path.commonpath([os.path.dirname(path) for path in paths]))
+    labels, depth = _folder_labels(paths, shared, pattern)
+    if pattern or depth or list(labels) != ["path", "speaker"] or base.is_relative_to(shared):
+        return labels
+    # The paths of one speaker's sessions look like those of a corpus's speakers.
+    names = labels["speaker"].unique()
+    if all(_ONE_SPEAKER.fullmatch(f"{shared.name}/{name}") for name in names) or _has_peers(shared):
+        raise ValueError(
+            f"{some(names)} may be speakers, or sessions of the speaker {shared.name!r}. Name the "
+            "levels with pattern='{speaker}/*' or pattern='{speaker}/{session}/*'."
+        )
+    return labels
+
+
+def _has_peers(folder: Path) -> bool:
+    """Whether a folder is one of several speakers in a tree of speaker/session/file."""
+
+    def holders(levels: str) -> Iterator[str]:
+        files = glob.iglob(levels, root_dir=folder.parent)
+        return (Path(file).parts[0] for file in files if without_suffix(file) != file)
+
+    is_regular = not any(holders("*")) and not any(holders("*/*"))
+    return is_regular and any(name != folder.name for name in holders("*/*/*"))
+
+
+def _folder_labels(
     paths: list[str], folder: Path, pattern: str | re.Pattern | None
 ) -> tuple[pd.DataFrame, int]:
     """Name the folders of `paths` below `folder`. Also returns how deep the speakers' lie."""
@@ -77,18 +112,20 @@ def folder_labels(
         return [level[depth] if len(level) > depth else "" for level in levels]
 
     while names := set(names_at(depth)) - {""}:
-        parts = {name: match[1].lower() for name in names if (match := _PART.fullmatch(name))}
-        kinds = set() if "part" in table else set(parts.values())
-        are_people = kinds <= {"val", "dev"} and not any(names_at(depth + 1))
-        if kinds and len(parts) == len(names) and not are_people:
+        has_folders = any(names_at(depth + 1))
+        parts = {} if "part" in table else _parts(names)
+        # Folders of files named Val, Dev, M or F are more likely people.
+        kinds = set(parts.values()) - (set() if has_folders else {"val", "dev"})
+        genders = {"male", "female", *"mf" * has_folders}
+        if kinds and len(parts) == len(names):
             table["part"] = names_at(depth)
-        elif kinds & {"train", "enrol"} and pattern is None:
+        elif pattern is None and (kinds & {"train", "enrol"} or ({"test"} < kinds and has_folders)):
             raise ValueError(
                 f"{some(sorted(parts))} look like parts of a corpus, but "
                 f"{some(sorted(names - parts.keys()))} beside them do not. Read one part at a "
                 "time, or name the levels, as in pattern='{part}/{speaker}/*'."
             )
-        elif all(map(_GENDER.fullmatch, names)) and "gender" not in table:
+        elif set(map(str.lower, names)) <= genders and "gender" not in table:
             table["gender"] = names_at(depth)
         elif not all(map(_WRAPPER.fullmatch, names)):
             break
@@ -105,6 +142,13 @@ def folder_labels(
         if any(names_below):
             table[column] = names_below
     return table, depth
+
+
+def _parts(names: set[str]) -> dict[str, str]:
+    """Map the names of parts to their kind, also after a shared word, as in data_train."""
+    n_shared = len(re.sub(r"[^-_ ]*$", "", os.path.commonprefix(list(names)))) * (len(names) > 1)
+    matches = {name: _PART.fullmatch(name) or _PART.fullmatch(name, n_shared) for name in names}
+    return {name: match[1].lower() for name, match in matches.items() if match}
 
 
 def _compiled(pattern: str | re.Pattern, laziness: str) -> re.Pattern:
@@ -141,4 +185,4 @@ def pattern_labels(names: pd.Series, pattern: str | re.Pattern) -> pd.DataFrame:
                 "for each further piece, or pass re.compile(...) with named groups."
             )
         rows.append(longest)
-    return pd.DataFrame(rows, pd.Index(names, name="file"), dtype=object)
+    return pd.DataFrame(rows, names.index, dtype=object)

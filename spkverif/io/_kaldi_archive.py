@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ._kaldi_folder import find_files, read_keyed_lines
+from ._kaldi_folder import read_keyed_lines, recipe_folders
+from ._paths import locate
 from ._tables import by_id, reading
 
 _LOCATION = re.compile(r"(.+?)(?::(\d+))?(?:\[(?:(\d+):(\d+)|:)?(?:,(?:(\d+):(\d+)|:))?\])?")
@@ -80,9 +81,9 @@ def read_scp(
     path: Path, root: str | os.PathLike | None, wanted: set[str] | None
 ) -> dict[str, np.ndarray]:
     """Return the entries that an index points to, or only the `wanted` ones."""
-    lines = read_keyed_lines(path, "utf-8")
     by_file: dict[str, list[tuple[str, re.Match]]] = {}
     with reading(path):
+        lines = read_keyed_lines(path, "utf-8")
         for key, line in lines.items():
             location = _LOCATION.fullmatch(line)
             if not location or line.startswith("|") or line.endswith("|"):
@@ -92,7 +93,7 @@ def read_scp(
                 )
             if wanted is None or key in wanted:
                 by_file.setdefault(location[1], []).append((key, location))
-        paths = find_files(path, by_file, root)
+        paths = locate(by_file, root, recipe_folders(path))
     entries = {}
     for file, locations in by_file.items():
         with _opened(Path(paths[file])) as archive:

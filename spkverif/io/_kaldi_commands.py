@@ -5,26 +5,29 @@ import re
 import shlex
 from typing import Any
 
+_STAGE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^|])+""")
 # Each word is followed by a space. A word that no pattern knows might change the sound.
 _FILE = r"(?P<path>-|[^-\s|;&<>`$][^\s|;&<>`$]*)"
-_TIME = r"\d*\.?\d*"
+_SECONDS = r"(?:\d+\.?\d*|\.\d+)?"
+_TIME = rf"(?:\d+:){{,2}}{_SECONDS}"
 _WORDS = {
     "cat": _FILE,
     "flac": rf"-[cds]+|--(?:decode|stdout|silent|totally-silent)|{_FILE}",
     "sph2pipe": (
-        rf"-[pua]|-f \w+|-c (?P<channel>[12])|-t (?P<start>{_TIME}):(?P<end>{_TIME})|{_FILE}"
+        rf"-[pua]|-f \w+|-c (?P<channel>[12])|-t (?P<start>{_SECONDS}):(?P<end>{_SECONDS})|{_FILE}"
     ),
     "ffmpeg": (
         r"-(?:v|loglevel|f|ar|ab|b:a|acodec|c:a|codec:a|threads|sample_fmt) \S+"
         r"|-ac 1|-map 0:a(?::0)?"
         r"|-(?:y|vn|nostdin|nostats|hide_banner)|(?:-|pipe:1?|/dev/stdout)(?= $)"
         rf"|-ss (?P<start>{_TIME})(?: -to (?P<end>{_TIME}))?|-t (?P<length>{_TIME})"
-        rf"|-map_channel 0\.0\.(?P<index>[01])|-i {_FILE}"
+        rf"|(?:-map_channel 0\.0\.|-af pan=(?:mono|1c)\|c0=c)(?P<index>[01])|-i {_FILE}"
     ),
     "sox": (
-        r"-[DGRq]|-V\d?|(?:-[tbe]|--(?:type|bits|encoding)) \S+|(?:-c|--channels|channels) 1|dither"
+        r"-[DGRq]|-V\d?|(?:-[tbe] ?|--(?:type|bits|encoding) )\S+|(?:-c|--channels|channels) ?1"
+        r"|dither"
         # Before the input, a rate would change the speed.
-        r"|(?:-r|--rate|rate(?: -[qlmhv])?) \d+k?(?!(?: \S+)* \S*\.[A-Za-z])"
+        r"|(?:-r|--rate|rate(?: -[qlmhv])?) ?\d+k?(?!(?: \S+)* \S*\.[A-Za-z])"
         rf"|remix (?P<channel>[12])|trim (?P<start>{_TIME})"
         rf"(?: (?:=(?P<end>{_TIME})|(?P<length>{_TIME})))?|-|(?P<path>\S*[./]\S*[A-Za-z]\w*)"
     ),
@@ -34,7 +37,7 @@ _WORDS = {
 def read_command(command: str) -> dict[str, Any] | None:
     """Return ``path`` and any ``side``, ``start`` and ``end``, or None if it does anything else."""
     found: dict[str, str] = {}
-    for stage in re.sub(r"(2>|<) ?/dev/null", "", command).split("|"):
+    for stage in _STAGE.findall(re.sub(r"(2>|<) ?/dev/null", "", command)):
         program, *words = shlex.split(stage) or [""]
         if (known := _WORDS.get(os.path.basename(program))) is None:
             return None
@@ -43,8 +46,9 @@ def read_command(command: str) -> dict[str, Any] | None:
             given = {name: value for name, value in match.groupdict().items() if value}
             if given.get("path") == "-":
                 del given["path"]
-            # Times in a later stage would count from an earlier one's start.
-            if found.keys() & given.keys() or ("start" in given and "end" in found):
+            # A time that follows a cut would count within that cut.
+            taken = {*found, *("start", "end", "length") * ("end" in found or "length" in found)}
+            if taken & given.keys():
                 return None
             found, position = found | given, match.end()
         if position < len(line):
@@ -54,7 +58,11 @@ def read_command(command: str) -> dict[str, Any] | None:
     row: dict[str, Any] = {"path": found["path"].replace("\0", " ")}
     if "channel" in found or "index" in found:
         row["side"] = "AB"[int(found["channel"]) - 1 if "channel" in found else int(found["index"])]
-    row |= {name: float(found[name]) for name in ("start", "end") if name in found}
+    row |= {name: _seconds(found[name]) for name in ("start", "end") if name in found}
     if "length" in found:
-        row["end"] = row.get("start", 0) + float(found["length"])
+        row["end"] = row.get("start", 0) + _seconds(found["length"])
     return row
+
+
+def _seconds(time: str) -> float:
+    return sum(float(part or 0) * 60**n for n, part in enumerate(reversed(time.split(":"))))

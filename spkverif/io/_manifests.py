@@ -11,8 +11,9 @@ from . import _tables as tables
 from .audio import rate_of
 
 _TIME = re.compile(
-    r"(?:seg|segment|utt)?(start|begin|onset|offset|end|stop|dur|duration|length)(?:time)?"
-    r"(?:(ms|sample|frame)s?|s|secs?|seconds)?"
+    r"(?:seg|segment|utt)?(?:time|(?P<before>sample|frame))?"
+    r"(?P<role>start|begin|onset|offset|end|stop|dur|duration|length)(?:time)?(?:in)?"
+    r"(?:(?P<unit>ms|sample|frame)(?:ec)?s?|s|secs?|seconds)?"
 )
 _ROLES = dict(begin="start", onset="start", stop="end", dur="duration", length="duration")
 _THOUSANDS = r"[1-9]\d{0,2}[.,]\d{3}"
@@ -35,7 +36,6 @@ def read_json(text: str, aliases: tables.Aliases) -> pd.DataFrame:
         if isinstance(value, dict) and all(isinstance(own, dict) for own in value.values()):
             value = [own | {"id": key} for key, own in value.items()]
         records += value if isinstance(value, list) else [value]
-    rows = []
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise ValueError(f'entry {number} is not an object such as {{"path": "a.wav"}}.')
@@ -46,25 +46,23 @@ def read_json(text: str, aliases: tables.Aliases) -> pd.DataFrame:
             record.setdefault("duration", None)
         if record.get("label") == "infer":  # NeMo's word for an unknown speaker
             record["label"] = None
-        rows.append(
-            {key: str(cell).strip() if cell is not None else "" for key, cell in record.items()}
-        )
-    cells = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="entry"), dtype=object)
-    return tables.named(cells.where(cells.notna(), ""), list(cells), aliases)
+    cells = tables.record_cells(records, pd.RangeIndex(1, len(records) + 1, name="entry"))
+    return tables.named(cells, list(cells), aliases)
 
 
 def _time_columns(cells: pd.DataFrame) -> dict[str, tuple[str, str | None]]:
     """Return the name and unit of the "start" column, and of the "end" or else the "duration"."""
     found: dict[str, tuple[str, str | None]] = {}
     for name in sorted(cells, key=lambda name: name not in ("start", "end", "duration")):
-        if match := _TIME.fullmatch(re.sub(r"[\W_]+", "", name)):
-            found.setdefault(_ROLES.get(match[1], match[1]), (name, match[2]))
+        if match := _TIME.fullmatch(re.sub(r"[\W_]+", "", name).replace("milliseconds", "ms")):
+            role = _ROLES.get(match["role"], match["role"])
+            found.setdefault(role, (name, match["unit"] or match["before"]))
     offset, duration = found.pop("offset", None), found.pop("duration", None)
     if offset and "start" in found and found["start"][0].startswith("onset"):
         found.setdefault("end", offset)
     elif offset and duration and not found:
         found["start"] = offset
-    if duration and list(found) == ["start"] and duration[1] == found["start"][1]:
+    if duration and list(found) == ["start"]:
         found["duration"] = duration
     if frames := [name for name, unit in found.values() if unit == "frame"]:
         raise ValueError(
@@ -74,7 +72,7 @@ def _time_columns(cells: pd.DataFrame) -> dict[str, tuple[str, str | None]]:
     return found
 
 
-def read_spans(cells: pd.DataFrame, paths: pd.Series | None) -> dict[str, pd.Series]:
+def read_spans(cells: pd.DataFrame) -> dict[str, pd.Series]:
     """Return ``start`` and ``end`` in seconds, as far as given, by the names of their columns."""
     if "wav_opts" in cells:  # as older SpeechBrain has them: "start:0 stop:8000"
         for name in ("start", "stop"):
@@ -84,7 +82,7 @@ def read_spans(cells: pd.DataFrame, paths: pd.Series | None) -> dict[str, pd.Ser
     times = {role: _time(cells[name]) for role, (name, _) in columns.items()}
 
     if columns.get("end") == ("stop", None):
-        header = set(cells.attrs["header"])
+        header = set(cells.attrs.get("header", ()))
         is_speechbrain = {"id", "wav"} <= header and header & {"duration", "length"}
         are_whole = not (pd.concat(times) % 1 > 0).any()
         if is_speechbrain and (are_whole or cells["stop"].str.fullmatch(_THOUSANDS).any()):
@@ -99,9 +97,9 @@ def read_spans(cells: pd.DataFrame, paths: pd.Series | None) -> dict[str, pd.Ser
     units = {unit for _, unit in columns.values()}
     per_second: dict[str | None, Any] = {None: 1, "ms": 1000}
     if "sample" in units:
-        if paths is None:
+        if "path" not in cells:
             return {}
-        per_second["sample"] = tables.map_cells(paths, _rate).astype(float)
+        per_second["sample"] = tables.map_cells(cells["path"], _rate).astype(float)
     times = {role: times[role] / per_second[unit] for role, (_, unit) in columns.items()}
 
     start = times["start"].fillna(0) if "start" in times else 0

@@ -1,4 +1,4 @@
-"""The recordings that NIST's lists name."""
+"""The recordings that NIST's lists name, as cells of text."""
 
 import os
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from ._folders import audio_files
-from ._labels import nist_id, parse_genders, parse_recording_ids, parse_speakers
+from ._labels import nist_id, parse_recording_ids
+from ._paths import locate
 from ._sides import SIDES, split_side, with_side
-from ._tables import finish, lines_of, numbered
+from ._tables import lines_of, numbered
 
 
 def nist_cells(text: str) -> pd.DataFrame:
@@ -32,8 +33,8 @@ def read_nist_corpus(path: Path, text: str, root: str | os.PathLike | None) -> p
         cells = cells.drop(columns="speaker").drop_duplicates("segment")
     if not cells["gender"].any() and path.parent.name.lower() in ("male", "female"):
         cells["gender"] = path.parent.name
-    corpus = _recordings(path, cells, root)
-    return corpus.assign(session=[split_side(id)[0] for id in corpus["id"]])
+    cells = _recordings(path, cells, root)
+    return cells.assign(session=[split_side(id)[0] for id in cells["id"]])
 
 
 def read_sre_corpus(
@@ -49,11 +50,13 @@ def read_sre_corpus(
 
 def _recordings(path: Path, cells: pd.DataFrame, root: str | os.PathLike | None) -> pd.DataFrame:
     ids = parse_recording_ids(cells, "segment")
-    columns = {"id": ids, "path": pd.Series(_locate(path, cells["segment"], root), dtype=object)}
-    parsers = {"speaker": parse_speakers, "gender": parse_genders}
-    columns |= {name: parse(cells[name]) for name, parse in parsers.items() if name in cells}
-    columns["side"] = ids.map(lambda id: split_side(id)[1])
-    return finish(columns).dropna(axis="columns", how="all")
+    cells = cells.assign(
+        id=ids,
+        path=_locate(path, cells["segment"], root),
+        side=[split_side(id)[1] or "" for id in ids],
+    )
+    cells = cells.filter(["id", "path", "speaker", "gender", "side"])
+    return cells.loc[:, (cells != "").any()]
 
 
 def _locate(listing: Path, segments: pd.Series, root: str | os.PathLike | None) -> list[str]:
@@ -61,13 +64,12 @@ def _locate(listing: Path, segments: pd.Series, root: str | os.PathLike | None) 
     files = [split_side(segment)[0] for segment in segments]
     files = [file if os.path.splitext(file)[1] else f"{file}.sph" for file in files]
     nearby = [folder / sub for folder in listing.parents[:3] for sub in ("data", "test/data")]
-    holding = (f for f in (listing.parent, *nearby) if os.path.exists(f / files[0]))
-    base = Path(root or next(holding, listing.parent))
-    paths = [os.path.join(base, file) for file in files]
+    located = locate(files, root, [listing.parent, *nearby])
+    paths = [located[file] for file in files]
     if root is None or all(map(os.path.exists, paths)):
         return paths
     by_segment: dict[str, list[str]] = {}
-    for found in audio_files(base):
+    for found in audio_files(Path(root)):
         by_segment.setdefault(nist_id(found), []).append(found)
     for row, path in enumerate(paths):
         matches = [path] if os.path.exists(path) else by_segment.get(nist_id(path), [path])

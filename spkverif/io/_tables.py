@@ -214,6 +214,12 @@ def numbered(rows: list[Any], names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["line", *names], dtype=object).set_index("line")
 
 
+def record_cells(records: Iterable[Mapping[str, Any]], index: pd.Index) -> pd.DataFrame:
+    """Make cells of a dict per row."""
+    cells = pd.DataFrame(list(records), index, dtype=object)
+    return cells.map(lambda cell: str(cell).strip()).astype(object).mask(cells.isna(), "")
+
+
 def _too_wide(line: int, width: int) -> str:
     return (
         f"line {line} has more than the {width} columns of the first row. "
@@ -340,5 +346,6 @@ def parse_other(cells: pd.Series) -> pd.Series:
 
 def finish(columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """Assemble the result, with pandas' own type for text and rows numbered from 0."""
-    arrays = (own.to_numpy() if own.dtype == object else own.array for own in columns.values())
-    return pd.DataFrame(dict(zip(columns, arrays, strict=True)))
+    # Copied here, since pandas would keep its read-only view of a column of text.
+    arrays = {name: own.values.copy() for name, own in columns.items()}
+    return pd.DataFrame(arrays, copy=False)

@@ -10,8 +10,8 @@ import pandas as pd
 from ..compose.callers import warn_caller
 from ..containers.validation import some
 from . import _tables as tables
-from ._folders import audio_files, folder_labels, pattern_labels, read_folder
-from ._kaldi_folder import SPEAKER_LISTS, read_kaldi_folder, read_kaldi_labels, speaker_list
+from ._folders import listed_labels, pattern_labels, read_folder
+from ._kaldi_folder import read_kaldi
 from ._labels import label, parse_genders, parse_sides, parse_speakers
 from ._manifests import is_json, read_json, read_spans
 from ._nist import read_nist_corpus, read_sre_corpus
@@ -21,7 +21,8 @@ from .audio import without_suffix
 
 _ROLES = ("ubm", "subspace", "impostor", "cohort", "calibration")
 _ALIASES = {
-    "path": "filepath audiopath wavpath audiofilepath filename file wav audio",
+    "path": "filepath audiopath wavpath audiofilepath filename file wav audio "
+    "audiofilename audiofile wavfilename",
     "id": "utteranceid uttid",
     "speaker": "speakerid spkid spk clientid",
     "session": "sessionid",
@@ -106,25 +107,17 @@ def list_recordings(
         raise FileNotFoundError(f"There is no table or folder at {path}.")
     if root is not None:
         root = os.path.abspath(os.path.expanduser(root))
-    if path.name == "wav.scp":
-        path = path.parent
-    if (labels := speaker_list(path)) and not (path / "wav.scp").exists():
-        path = path if any(audio_files(path)) else labels
-    if (path / "wav.scp").exists():
-        corpus = read_kaldi_folder(path, root, encoding)
-    elif path.stem in SPEAKER_LISTS and path.suffix in ("", ".txt") and path.is_file():
-        corpus = read_kaldi_labels(path, encoding)
-    else:
-        with tables.reading(path):
-            if path.is_dir():
-                corpus = _parsed(read_folder(path, pattern))
-            else:
-                corpus = _read_list(path, tables.read_text(path, encoding), root, pattern, columns)
-    if pattern is None:
-        return corpus
+    cells = read_kaldi(path, root, encoding)
     with tables.reading(path):
-        labels = pattern_labels(corpus.get("path", corpus.get("id")), pattern)
-        return corpus.assign(**_parsed(labels))
+        if cells is None and path.is_dir():
+            cells = read_folder(path, pattern)
+        elif cells is None:
+            cells = _read_list(path, tables.read_text(path, encoding), root, pattern, columns)
+        if pattern is not None:
+            cells = cells.assign(**pattern_labels(cells.get("path", cells.get("id")), pattern))
+        parsed = {name: _PARSERS.get(name, tables.parse_other)(cells[name]) for name in cells}
+        # Spans take the place of the columns that they came from.
+        return tables.finish({own.name: own for own in (parsed | read_spans(cells)).values()})
 
 
 def _read_list(
@@ -143,35 +136,34 @@ def _read_list(
     elif (cells := tables.read_table(text, _ALIASES, lambda names: "path" in names)) is None:
         cells = tables.read_table(text, _PATHLESS_ALIASES, _names_recordings)
     if cells is None:
-        return _read_paths(path, text, root, pattern)
+        return listed_labels(_read_paths(path, text, root), Path(root or path.parent), pattern)
+    if "id" in cells:
+        is_repeat = tables.filled(cells["id"]).duplicated()
+        tables.refuse(cells["id"], is_repeat, "It is a duplicate: ids must be unique.")
     if "path" in cells:
-        cells = cells.assign(path=_paths(cells["path"], path, root))
-    elif "id" not in cells and "segment" in cells:
+        return cells.assign(path=_paths(cells["path"], path, root))
+    if "id" not in cells and "segment" in cells:
         return read_sre_corpus(path, cells, root)
-    elif "id" not in cells:
+    if "id" not in cells:
         raise ValueError(f"it has no column named 'path' or 'id', only {some(cells.columns, 10)}.")
-    elif "speaker" in cells:
+    if "speaker" in cells:
         tables.filled(cells["speaker"])
-    return _parsed(cells, read_spans(cells, cells.get("path")))
+    return cells
 
 
-def _read_paths(
-    path: Path, text: str, root: str | os.PathLike | None, pattern: str | re.Pattern | None
-) -> pd.DataFrame:
+def _read_paths(path: Path, text: str, root: str | os.PathLike | None) -> list[str]:
     """Read a list that has a path, and nothing else, on each line."""
     line = next(tables.lines_of(text))[1]
-    file = line.strip('"')
+    file = split_side(line.strip('"'))[0]
     is_alone = not re.search(r"[\s,;|]", file) or os.path.exists(
-        locate([file], root or path.parent, bool(root))[file]
+        locate([file], root, [path.parent])[file]
     )
     if without_suffix(file) == file or not is_alone:
         raise ValueError(
             f"it has no column named 'path'; its first line is {line[:200]!r}. Start the table "
             "with a header such as 'path,speaker,session', or pass its columns=."
         )
-    paths = _paths(tables.read_rows(text, 1)[0].rename("path"), path, root).tolist()
-    shared = Path(os.path.commonpath([os.path.dirname(file) for file in paths]))
-    return _parsed(folder_labels(paths, shared, pattern)[0])
+    return _paths(tables.read_rows(text, 1)[0].rename("path"), path, root).tolist()
 
 
 def _names_recordings(names: list[str]) -> bool:
@@ -181,22 +173,12 @@ def _names_recordings(names: list[str]) -> bool:
 
 
 def _paths(cells: pd.Series, listing: Path, root: str | os.PathLike | None) -> pd.Series:
-    folder, first = Path(root or listing.parent), tables.filled(cells).iloc[0]
-    if not os.path.exists(folder / first) and os.path.exists(folder / "clips" / first):
-        folder /= "clips"  # Common Voice
-    paths = tables.map_cells(cells, locate(cells.unique(), folder, root is not None).get)
+    paths = cells.map(locate(tables.filled(cells).unique(), root, [listing.parent]))
     bare = ~cells.str.contains(r"\.\w|/")
     if not bare.all():
         footer = [not os.path.exists(path) for path in paths[bare]]
         tables.refuse(cells[bare], footer, "It is not a file: remove totals and notes.")
     return paths
-
-
-def _ids(cells: pd.Series) -> pd.Series:
-    tables.refuse(
-        cells, tables.filled(cells).duplicated(), "It is a duplicate: ids must be unique."
-    )
-    return cells
 
 
 def _ticks(cells: pd.Series) -> pd.Series:
@@ -206,7 +188,7 @@ def _ticks(cells: pd.Series) -> pd.Series:
 
 _PARSERS = {
     "path": tables.filled,
-    "id": _ids,
+    "id": tables.filled,
     "speaker": parse_speakers,
     "session": lambda cells: tables.map_cells(cells, label),
     "channel": lambda cells: tables.map_cells(cells.str.lower(), label),
@@ -214,9 +196,3 @@ _PARSERS = {
     "side": parse_sides,
     **dict.fromkeys(_ROLES, _ticks),
 }
-
-
-def _parsed(cells: pd.DataFrame, spans: dict[str, pd.Series] | None = None) -> pd.DataFrame:
-    """Parse each column by its name. `spans` take the place of those that they came from."""
-    columns = {name: _PARSERS.get(name, tables.parse_other)(cells[name]) for name in cells}
-    return tables.finish({own.name: own for own in (columns | (spans or {})).values()})

@@ -22,7 +22,7 @@ _ALIASES = {
 # Kaldi's and Bob's lists put the recording first, which only their names tell.
 _COLUMNS_BY_NAME = {
     "utt2spk": ("id", "model"),
-    **dict.fromkeys(("for_models", "for_tnorm"), ("id", "model", "person")),
+    "for_(models|tnorm)": ("id", "model", "person"),
 }
 
 
@@ -73,18 +73,19 @@ def _is_header(names: list[str]) -> bool:
 def _read_cells(path: Path, text: str, columns: Sequence[str] | None) -> pd.DataFrame:
     if not columns and (cells := tables.read_table(text, _ALIASES, _is_header)) is not None:
         return cells
-    if columns := columns or _COLUMNS_BY_NAME.get(path.stem):
+    by_name = (own for name, own in _COLUMNS_BY_NAME.items() if re.search(name, path.name))
+    if columns := columns or next(by_name, None):
         cells = tables.named(tables.read_rows(text, len(columns)), columns, _ALIASES)
         if not _is_header(list(cells)):
             raise ValueError(f"columns must name 'model' and 'id', but is {list(columns)}.")
         return cells
-    if path.suffix.lower() == ".trn" or re.search(r"(?i)\.sph:[ab]\b", text[:1000]):
+    if ".trn" in map(str.lower, path.suffixes) or re.search(r"(?i)\.sph:[ab]\b", text[:1000]):
         return nist_cells(text)
     rows = []
     for number, line in tables.lines_of(text):
         model, *recordings = line.split()
         is_file = "/" in model or without_suffix(model) != model
-        is_title = re.fullmatch(r"(?i)(model|speaker)[-_]?id", model)
+        is_title = re.fullmatch(r"(?i)(model|speaker)([-_]?id)?", model)
         if is_file or is_title or not recordings or path.suffix.lower() in (".csv", ".tsv"):
             raise ValueError(
                 f"line {number}, {line[:200]!r}, is neither a header such as 'model,id' nor, as in "

@@ -83,8 +83,21 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
     _require_columns(key, _IDS, "key")
     if "target" in key and key["target"].nunique() < 2:
         raise ValueError("The key needs both target and non-target trials, but has one kind.")
-    scored, wanted = _trial_numbers(scores, key)
-    score_of = np.full(max(scored.max(), wanted.max(initial=0)) + 1, np.nan)
+    trial = np.zeros(len(scores) + len(key), np.int64)  # Equal pairs of ids get equal numbers.
+    scored, wanted = np.split(trial, [len(scores)])
+    for column in _IDS:
+        (first, ids), (second, others) = (
+            pd.factorize(np.asarray(t[column])) for t in (scores, key)
+        )
+        place, distinct = pd.factorize(np.array([*ids, *map(str, others)], object))
+        trial *= len(distinct)
+        scored += first
+        wanted += place[len(ids) :][second]
+    # A cell for every pair of ids is quicker than hashing or sorting, unless few pairs are trials.
+    if trial.max() > 4 * len(trial):
+        trial[:] = pd.factorize(trial)[0]
+
+    score_of = np.full(trial.max() + 1, np.nan)
     score_of[scored] = scores["score"]
     if (differs := score_of[scored] != scores["score"]).any():
         raise ValueError(f"{path} gives two different scores for {_pairs(scores[differs])}.")
@@ -93,29 +106,12 @@ def _join(scores: pd.DataFrame, key: pd.DataFrame, path: str) -> pd.DataFrame:
             f"{path} has no score for {missing.sum():,} of the key's {len(key):,} trials: "
             f"{_pairs(key[missing])}. Its own first trial is {_pairs(scores[:1])}."
         )
-    key, score_of[wanted] = key.assign(score=score_of[wanted]), np.nan
-    if (extra := ~np.isnan(score_of[scored])).any():
+    if (extra := ~np.isin(scored, wanted, kind="table")).any():
         warn_caller(
             f"Left out {extra.sum():,} score(s) of {path} whose trials are not in the key: "
             f"{_pairs(scores[extra])}."
         )
-    return key
-
-
-def _trial_numbers(*lists: pd.DataFrame) -> list[np.ndarray]:
-    """Number the trials of each list, so that equal pairs of ids get the same small number."""
-    numbers, n_pairs = [np.zeros(len(trials), np.int64) for trials in lists], 1
-    for column in _IDS:
-        ids: dict[str, int] = {}
-        for own, trials in zip(numbers, lists, strict=True):
-            codes, distinct = pd.factorize(np.asarray(trials[column]))
-            places = [ids.setdefault(str(name), len(ids)) for name in distinct]
-            own += (n_pairs * np.array(places, np.int64))[codes]
-        n_pairs *= len(ids)
-    # A cell for every pair is quicker than hashing or sorting, unless few pairs are trials.
-    if n_pairs <= 4 * sum(map(len, lists)):
-        return numbers
-    return np.split(pd.factorize(np.concatenate(numbers))[0], [len(lists[0])])
+    return key.assign(score=score_of[wanted])
 
 
 def write_scores(
@@ -203,6 +199,7 @@ def _sre_output(trials: pd.DataFrame) -> pd.DataFrame:
     output = pd.DataFrame(
         {
             "modelid": trials["model"],
+            **trials.filter(["imageid"]),
             name: trials[name].fillna(segments) if name in trials else segments,
             "side": tables.map_cells(tests, lambda test: (split_side(test)[1] or "").lower()),
             "LLR": trials["score"],

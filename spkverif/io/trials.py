@@ -14,7 +14,7 @@ from . import _tables as tables
 from ._labels import nist_id, parse_genders, parse_recording_ids, parse_targets
 
 MODEL_NAMES = "modelid enroll enrol enrollment enrolment enrollid enrolid"
-_SIDES, _GENDERS, _BITS = ("a", "b"), ("m", "f"), ("0", "1", "0.0", "1.0")
+_SIDES = ("a", "b")
 # A "segment" is a NIST name, which loses its folder and extension. A "test" stays as written.
 _ALIASES = {
     "model": f"{MODEL_NAMES} enrollwav enrollfile enrollpath",
@@ -25,10 +25,31 @@ _ALIASES = {
     **dict.fromkeys(("segmentid", "segment", "side"), ""),
 }
 _COLUMN_NAMES = {"model", "modelid", "speaker", "segmentid", "path", "target", "score", "label"}
-_SRE06_KEY = {0: "segment", 1: "condition", 4: "speaker", 5: "gender", 6: "side", 7: "language"}
-_SRE06_KEY |= {9: "model", 15: "target"}
 _BOB = ("test", "model", "claimed_speaker", "true_speaker")
-_NIST_RESULTS = ["test_condition", "gender", "model", "segment", "side", "decision", "score"]
+_SRE06_KEY = (
+    "segment condition column3 column4 speaker gender side language column9 model column11 "
+    "column12 column13 column14 column15 target"
+)
+_NIST_RESULTS = "test_condition gender model segment side decision score"
+#: Lists without a header, by the `_kind` of each column. The first that fits names the columns.
+_LAYOUTS = {
+    ".{15}v.*": _SRE06_KEY,
+    "..sv.{10,}": "model segment side target scored",
+    "..sv.*": "model segment side target",
+    "..g..s..": f"train_condition {_NIST_RESULTS}",
+    "...g..s..": f"train_condition adaptation {_NIST_RESULTS}",
+    ".g[^v].?": "model gender segment side",
+    ".fs.?": "model segment side score",
+    "..v[bin]|[^b].bn": "model test target score",
+    "..v.*": "model test target",
+    "..([bin]v|nb)": "model test score target",
+    "b..[bin]": "target model test score",
+    "[bn].[^bin]": "score model test",
+    "[^b].[bi]|..n": "model test score",
+    "[bin]v|nb": "score target",
+    "v[bin]|bn": "target score",
+    "..": "model test",
+}
 
 
 def read_trials(
@@ -74,7 +95,7 @@ def parse_trials(
     has_header = cells is not None
     if cells is None:
         columns = columns or (_BOB if Path(path).stem == "for_scores" else None)
-        cells = _read_without_header(text, columns, expect_scores)
+        cells = _read_without_header(text, columns)
     del text
     if not _is_trial_header(list(cells)):
         raise ValueError(f"columns must name 'model' and 'test', but is {list(cells)}.")
@@ -97,7 +118,7 @@ def parse_trials(
         parsed["score"] = tables.parse_numbers(cells["score"])
         tables.refuse(cells["score"], parsed["score"].isna(), "Every trial needs a number.")
         is_guess = not (has_header or columns or expect_scores) and cells.shape[1] == 3
-        # Labels, as numpy.savetxt spells them or as 1 and -1.
+        # Labels, as 1 and 0 or as 1 and -1.
         if is_guess and any(parsed["score"].isin([1, other]).all() for other in (0, -1)):
             parsed["target"] = parsed.pop("score") > 0
             used.append("score")
@@ -123,14 +144,12 @@ def _parse_condition(cells: pd.Series) -> pd.Series:
     return tables.parse_other(cells)
 
 
-def _read_without_header(
-    text: str, columns: Sequence[str] | None, expect_scores: bool
-) -> pd.DataFrame:
+def _read_without_header(text: str, columns: Sequence[str] | None) -> pd.DataFrame:
     head = [line for _, line in islice(tables.lines_of(text), 2)]
     # The key of SRE 2008 starts with a header whose names are not fixed.
     has_header = (
         len(head) == 2
-        and re.match(r"(?i)([^,]*,){3}(?!(non)?target\b)", head[0])
+        and re.match(r"(?i)(?!.*,(non)?target\b)([^,]*,){3}", head[0])
         and re.match(r"(?i)([^,]*,){2}[ab],(non)?target\b", head[1])
     )
     cells = tables.read_rows(text, len(columns) if columns else None, int(bool(has_header)))
@@ -139,8 +158,7 @@ def _read_without_header(
         raise ValueError(
             f"its header, {head[0][:200]!r}, must name the columns 'model' and 'test'."
         )
-    names = list(columns or _layout(cells, expect_scores))
-    cells.columns = names + [f"c{n}" for n in range(1, cells.shape[1] - len(names) + 1)]
+    cells.columns = list(columns or _layout(cells))
     if not columns and "condition" in cells:
         is_summed = ~cells["side"].str.lower().isin(_SIDES)
         cells = _without(cells, is_summed, "on summed channels, whose side is neither a nor b")
@@ -160,50 +178,26 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"(?i)[-+\u2212]?(\d*[.,]?\d+\.?(e[-+]?\d+)?|inf|nan)", cell[:99]))
 
 
-def _layout(cells: pd.DataFrame, expect_scores: bool) -> list[str]:
-    """Name the leading columns of a list without a header."""
-    width, first = cells.shape[1], [cell.lower() for cell in cells.iloc[0]]
+def _kind(cells: pd.Series) -> str:
+    """Return the initial of verdicts, sides, genders, bits, integers, numbers, files or text."""
+    first = cells.iloc[0].lower()
+    if first in (*VERDICTS, "bad"):
+        return "v"
+    for kind, words in {"s": _SIDES, "g": ("m", "f"), "b": ("0", "1", "0.0", "1.0")}.items():
+        if tables.holds_only(cells, words):
+            return kind
+    if _is_number(first):
+        return "i" if all(map(str.isdecimal, cells.to_numpy())) else "n"
+    return "f" if first.endswith(".sph") else "t"
 
-    def holds(position: int, words: Sequence[str]) -> bool:
-        return tables.holds_only(cells[position], words)
 
-    def is_whole(position: int) -> bool:
-        return all(map(str.isdecimal, cells[position]))
-
-    def is_key(score: int, target: int) -> bool:
-        is_target = first[target] in VERDICTS or (holds(target, _BITS) and not is_whole(score))
-        return is_target and _is_number(first[score])
-
-    if width >= 16 and first[15] in (*VERDICTS, "bad"):
-        return [_SRE06_KEY.get(n, f"column{n + 1}") for n in range(width)]
-    if width >= 4 and first[2] in _SIDES and first[3] in VERDICTS:
-        return ["model", "segment", "side", "target", *["scored"] * (width >= 14)]
-    if width in (8, 9) and first[-6] in _GENDERS and first[-3] in _SIDES:
-        return ["train_condition", *["adaptation"] * (width == 9), *_NIST_RESULTS]
-    if width in (3, 4) and holds(1, _GENDERS) and first[2] not in VERDICTS:
-        return ["model", "gender", "segment", "side"][:width]
-    if width in (3, 4) and holds(2, _SIDES) and first[1].endswith(".sph"):
-        return ["model", "segment", "side", "score"][:width]
-    if width >= 3 and first[2] in VERDICTS:
-        return ["model", "test", "target", *["score"] * (width == 4 and _is_number(first[3]))]
-    if width == 4 and is_key(2, 3):
-        return ["model", "test", "score", "target"]
-    if width == 4 and holds(0, _BITS) and _is_number(first[3]):
-        return ["target", "model", "test", "score"]
-    if width == 4 and is_key(3, 2):
-        return ["model", "test", "target", "score"]
-    if width == 3:
-        leading, trailing = (_is_number(first[n]) for n in (0, 2))
-        if leading and not trailing and holds(0, _BITS):
-            return ["score" if expect_scores else "target", "model", "test"]
-        if leading and not trailing and not is_whole(0):
-            return ["score", "model", "test"]
-        if trailing and not (holds(0, _BITS) and is_whole(2)):
-            return ["model", "test", "target" if holds(2, _BITS) and not expect_scores else "score"]
-    if width == 2 and (is_key(0, 1) or is_key(1, 0)):
-        return ["score", "target"] if is_key(0, 1) else ["target", "score"]
-    if width == 2:
-        return ["model", "test"]
+def _layout(cells: pd.DataFrame) -> list[str]:
+    """Name the columns of a list without a header. Those after a known layout's are flags."""
+    kinds = "".join(_kind(cells[position]) for position in cells)
+    for pattern, layout in _LAYOUTS.items():
+        if re.fullmatch(pattern, kinds):
+            names = layout.split() + [f"c{n}" for n in range(1, len(kinds))]
+            return names[: len(kinds)]
     raise ValueError(
         f"the layout of line {cells.index[0]}, {' '.join(cells.iloc[0])[:200]!r}, is unknown or "
         "ambiguous. Start the list with a header such as 'model,test,target', or pass columns=."

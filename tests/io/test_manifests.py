@@ -57,6 +57,10 @@ SPEECHBRAIN = {
         "path,speaker,onset,offset\na.wav,007,0.25,0.75\nb.wav,12,0.5,\n",
         "path,speaker,segment_start,segment_end\na.wav,007,0.25,0.75\nb.wav,12,0.5,\n",
         "path,speaker,offset_ms,duration_ms\na.wav,007,250,500\nb.wav,12,500,\n",
+        "path,speaker,start_msec,end_msec\na.wav,007,250,750\nb.wav,12,500,\n",
+        "path,speaker,time_start,time_end\na.wav,007,0.25,0.75\nb.wav,12,0.5,\n",
+        "path,speaker,sample_start,sample_end\na.wav,007,2000,6000\nb.wav,12,8000,\n",
+        "audio_filename,speaker,start,duration_ms\na.wav,007,0.25,500\nb.wav,12,0.5,\n",
         "ID,wav,wav_opts,spk_id\nu1,a.wav,start:2000 stop:6000,007\nu2,b.wav,start:8000,12\n",
     ],
 )

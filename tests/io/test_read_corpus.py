@@ -101,6 +101,13 @@ def test_other_encodings_must_be_named(tmp_path, encoding):
     assert read_corpus(path, encoding=encoding).speaker[0] == "Zoë"
 
 
+def test_every_cell_can_be_changed(tmp_path):
+    corpus = read_corpus(put(tmp_path, "list.csv", CLEAN))
+    for name in corpus:
+        corpus.loc[1, name] = corpus.loc[0, name]
+    assert len(corpus.drop_duplicates()) == 1
+
+
 def test_own_columns(tmp_path):
     text = "path,speaker,keep,maybe,take\na.wav,true,True,,1\nb.wav,false,FALSE,true,0\n"
     corpus = read_corpus(put(tmp_path, "list.csv", text))
@@ -162,6 +169,16 @@ def labels_of(folder, names, **options):
         ("test_1/a/a.wav test_2/a/a.wav", {"speaker": "test_1 test_2", "session": "a a"}),
         ("wav/ann/a.wav wav/bob/a.3gp", {"speaker": "ann bob"}),
         ("female/ann/a.wav male/bob/a.amr", {"gender": "f m", "speaker": "ann bob"}),
+        ("F/ann/a.wav M/bob/a.wav", {"gender": "f m", "speaker": "ann bob"}),
+        ("f/a.wav m/a.wav", {"speaker": "f m"}),
+        ("ann/1/a.wav dev/1/a.wav val/1/a.wav", {"speaker": "ann dev val", "session": "1 1 1"}),
+        ("TEST/DR1/FA0/SA1.WAV TEST/DR2/MB0/SA1.WAV", {"part": "TEST TEST", "speaker": "FA0 MB0"}),
+        ("wav48_silence_trimmed/p1/a.flac", {"speaker": "p1"}),
+        (
+            "my_test/ann/a.wav my_train/bob/a.wav",
+            {"part": "my_test my_train", "speaker": "ann bob"},
+        ),
+        ("ann_test/a.wav bob_test/a.wav", {"speaker": "ann_test bob_test"}),
         ("Zoe\u0301/a.wav", {"speaker": "Zo\xe9"}),
         (
             "dev-clean/1/7/a.flac dev-other/2/8/a.flac",
@@ -185,6 +202,10 @@ def test_levels_above_the_speakers(tmp_path, names, expected):
         (
             "extra/ann/a.wav train/bob/a.wav",
             {"part": ["extra", "train"], "speaker": ["ann", "bob"]},
+        ),
+        (
+            "dev/ann/a.wav other/bob/a.wav test/cy/a.wav",
+            {"part": ["dev", "other", "test"], "speaker": ["ann", "bob", "cy"]},
         ),
     ],
 )
@@ -242,6 +263,34 @@ def test_a_list_of_paths(tmp_path, line):
     assert read_corpus(listing).to_dict("list") == {"path": paths, "speaker": ["bob", "ann"]}
 
 
+@pytest.mark.parametrize(
+    ("speaker", "sessions", "others"),
+    [
+        ("ann", ["hall", "car"], ["all/bob/home/a.wav"]),
+        ("id10001", ["1zcIwhmdeo4", "7gWzIy6yIIk"], []),
+        ("ann", ["monday", "session_2"], []),
+    ],
+)
+def test_the_sessions_in_a_list_of_one_speaker_are_no_speakers(tmp_path, speaker, sessions, others):
+    names = [f"all/{speaker}/{session}/a.wav" for session in sessions]
+    for name in names + others:
+        put(tmp_path, name)
+    listing = put(tmp_path, "list.txt", "\n".join(names))
+    with pytest.raises(ValueError, match=f"or sessions of the speaker '{speaker}'") as caught:
+        read_corpus(listing)
+    as_speakers, as_sessions = re.findall("pattern='(.*?)'", str(caught.value))
+    assert read_corpus(listing, pattern=as_speakers).speaker.tolist() == sessions
+    corpus = read_corpus(listing, pattern=as_sessions)
+    assert (corpus.speaker.tolist(), corpus.session.tolist()) == ([speaker] * 2, sessions)
+
+
+def test_a_list_of_paths_beside_other_corpora(tmp_path):
+    for name in ("one/ann/a.wav", "one/bob/a.wav", "two/cy/a.wav", "noise/a.wav"):
+        put(tmp_path, name)
+    listing = put(tmp_path, "list.txt", "one/ann/a.wav:A\none/bob/a.wav:A\n")
+    assert read_corpus(listing).speaker.tolist() == ["ann", "bob"]
+
+
 @pytest.mark.parametrize("line", ["ann a.wav", "ann,a.wav", "ann;a.wav", "ann\tan a.wav"])
 def test_a_list_without_a_header_needs_its_columns(tmp_path, line):
     with pytest.raises(ValueError, match="columns="):
@@ -275,6 +324,9 @@ def test_root_gives_no_missing_file_the_audio_of_another(tmp_path):
         ("labels.csv", "id,speaker\nu1,007\nu2,NA\n"),
         ("labels.csv", "Utterance;Label\nu1;007\nu2;NA\n"),
         ("utt2spk", "u2 NA\nu1 007\n"),
+        ("utt2spk.txt", "u2 NA\nu1 007\n"),
+        ("dev.utt2spk", "u2 NA\nu1 007\n"),
+        ("utt2spk.csv", "id,speaker\nu1,007\nu2,NA\n"),
         ("spk2utt", "NA u2\n007 u1\n"),
     ],
 )
@@ -282,6 +334,11 @@ def test_labels_without_audio(tmp_path, name, text):
     path = put(tmp_path, name, text)
     for source in (path, path if path.suffix else tmp_path):
         assert read_corpus(source).to_dict("list") == {"id": ["u1", "u2"], "speaker": ["007", "NA"]}
+
+
+def test_one_speaker_in_two_spellings_in_a_kaldi_list(tmp_path):
+    with pytest.raises(ValueError, match="utterance u2 has speaker 'Ann'.*letter case"):
+        read_corpus(put(tmp_path, "utt2spk", "u1 ann\nu2 Ann\n"))
 
 
 def test_empty_folder(tmp_path):
@@ -340,7 +397,8 @@ def test_kaldi_folder_in_any_order(tmp_path_factory, files):
         ("wav.scp", "r4 ffmpeg -i a.wav -af atempo=2 -f wav - |", "never run"),
         ("wav.scp", "r4 ffmpeg -ss 1 -i a.wav -to 2 -f wav - |", "never run"),
         ("wav.scp", "r4 ffmpeg -i a.wav -i b.wav -f wav - |", "never run"),
-        ("utt2spk", "u9 na", "letter case"),
+        ("wav.scp", "r4 ffmpeg -t 1 -i a.wav -ss 0.5 -f wav - |", "never run"),
+        ("wav.scp", "r4 sph2pipe -t :2 a.sph | ffmpeg -i - -t 5 -f wav - |", "never run"),
         ("utt2spk", "u1 007", "duplicate id 'u1'"),
         ("utt2spk", "u9 007", "'u9'"),
         ("segments", "u5 r9 0 1", "'r9'"),
@@ -365,6 +423,11 @@ def test_bad_kaldi_folders(tmp_path, monkeypatch, name, line, message):
             "ffmpeg -i {} -ss 1 -to 2 -map_channel 0.0.1 -f wav - |",
             {"side": "B", "start": 1, "end": 2},
         ),
+        (
+            "ffmpeg -ss 00:01:01.5 -i {} -af 'pan=mono|c0=c1' -f wav - |",
+            {"side": "B", "start": 61.5},
+        ),
+        ("sox {} -r16000 -c1 -b16 -t wav - trim 1:00 |", {"start": 60}),
         ("/usr/bin/sox {} -r 8000 -t wav - |", {}),
         ("sox -t flac {} -c 1 -b 16 -t wav - remix 2 rate 16k |", {"side": "B"}),
         ("sox {} -t wav - trim 1 2 |", {"start": 1, "end": 3}),
@@ -384,6 +447,13 @@ def test_kaldi_commands_are_read(tmp_path, command, expected, name):
     assert read_corpus(tmp_path / "data").to_dict("records") == [
         {"id": "u1", "path": str(path), **expected}
     ]
+
+
+def test_a_call_that_is_on_both_halves_of_a_disc(tmp_path):
+    paths = [str(put(tmp_path, f"train/data/{name}.sph")) for name in ("jaaa", "jbbb")]
+    put(tmp_path, "test/data/jaaa.sph")
+    trn = put(tmp_path, "train/male/1conv4w.trn", "1 jaaa.sph:A\n2 jaaa.sph:A\n3 jbbb.sph:A\n")
+    assert read_corpus(trn).path.tolist() == [paths[0], *paths]
 
 
 def test_nist_lists(tmp_path):

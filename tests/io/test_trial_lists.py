@@ -110,6 +110,7 @@ def test_key_of_2006(put):
         ("a b 1.5\na c nan\n", "line 2 has score 'nan'"),
         ("model,test\na,\n", "line 2 has no test"),
         ("speaker,path\nann,a.wav\n", "must name the columns"),
+        ('1,"t,a",a,target\n2,tb,b,nontarget\n', "line 1 has fewer"),
         ("1 5 0\n0 7 1\n", "ambiguous"),
         ("d/u1 1 1 1\nd/u1 2 2 1\n", "ambiguous"),
         ("My trials\na b\nc d target\n", "line 3 has more"),
@@ -149,6 +150,8 @@ def test_columns_settle_an_ambiguous_list(put):
         ("a.csv", "Model;Path\n007;x/a.wav\n007;b.wav\n12;c.wav\n", ["x/a.wav", "b.wav", "c.wav"]),
         ("spk2utt", "007 m b\n12 c\n", ["m", "b", "c"]),
         ("utt2spk", "m 007\nc 12\nb 007\n", ["m", "b", "c"]),
+        ("enroll_utt2spk", "m 007\nc 12\nb 007\n", ["m", "b", "c"]),
+        ("asv.trn.txt", "007 LA_1,LA_2\n12 LA_3\n", ["LA_1", "LA_2", "LA_3"]),
         ("for_models.lst", "d/a 007 1\nd/b 007 1\nd/c 12 2\n", ["d/a", "d/b", "d/c"]),
     ],
 )
@@ -223,6 +226,17 @@ def test_a_list_whose_trials_share_no_recording(put):
     )
     text = "".join(f"m{n} t{n} {n}.5\n" for n in reversed(range(50)))
     assert read_scores(put(text), key).score.tolist() == [n + 0.5 for n in range(50)]
+
+
+def test_a_key_may_number_its_ids_and_repeat_a_trial(put):
+    key = pd.DataFrame({"model": [7, 12, 7], "test": pd.Categorical(["x", "y", "x"])})
+    assert read_scores(put("12 y 0.5\n7 x 1.5\n"), key).score.tolist() == [1.5, 0.5, 1.5]
+
+
+def test_a_submission_keeps_the_image_of_a_trial(put):
+    trials = read_trials(path := put("modelid\timageid\tsegmentid\n1\ti.jpg\ta.mp4\n"))
+    write_scores(trials.assign(score=0.5), path, format="sre")
+    assert path.read_text() == "modelid\timageid\tsegmentid\tLLR\n1\ti.jpg\ta.mp4\t0.5\n"
 
 
 IDS = st.text("ab01=+-@',;\"é#.", min_size=1, max_size=6)
