@@ -91,14 +91,13 @@ def listed_labels(paths: list[str], base: Path, pattern: str | re.Pattern | None
 
 
 def _has_peers(folder: Path) -> bool:
-    """Whether a folder is one of several speakers in a tree of speaker/session/file."""
-
-    def holders(levels: str) -> Iterator[str]:
-        files = glob.iglob(levels, root_dir=folder.parent)
-        return (Path(file).parts[0] for file in files if without_suffix(file) != file)
-
-    is_regular = not any(holders("*")) and not any(holders("*/*"))
-    return is_regular and any(name != folder.name for name in holders("*/*/*"))
+    """Whether at least half of the folders beside one hold session/file too, as speakers' do."""
+    others = [
+        own for own in glob.glob("*/", root_dir=folder.parent) if Path(own).name != folder.name
+    ]
+    files = (glob.iglob("*/*", root_dir=folder.parent / own) for own in others)
+    n_alike = sum(any(without_suffix(file) != file for file in own) for own in files)
+    return 2 * n_alike >= len(others) > 0
 
 
 def _folder_labels(

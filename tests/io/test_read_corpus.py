@@ -266,7 +266,7 @@ def test_a_list_of_paths(tmp_path, line):
 @pytest.mark.parametrize(
     ("speaker", "sessions", "others"),
     [
-        ("ann", ["hall", "car"], ["all/bob/home/a.wav"]),
+        ("ann", ["hall", "car"], ["all/bob/home/a.wav", "all/notes/a.txt", "all/beep.wav"]),
         ("id10001", ["1zcIwhmdeo4", "7gWzIy6yIIk"], []),
         ("ann", ["monday", "session_2"], []),
     ],
@@ -285,7 +285,7 @@ def test_the_sessions_in_a_list_of_one_speaker_are_no_speakers(tmp_path, speaker
 
 
 def test_a_list_of_paths_beside_other_corpora(tmp_path):
-    for name in ("one/ann/a.wav", "one/bob/a.wav", "two/cy/a.wav", "noise/a.wav"):
+    for name in ("one/ann/a.wav", "one/bob/a.wav", "two/cy/a.wav", "noise/a.wav", "docs/a.md"):
         put(tmp_path, name)
     listing = put(tmp_path, "list.txt", "one/ann/a.wav:A\none/bob/a.wav:A\n")
     assert read_corpus(listing).speaker.tolist() == ["ann", "bob"]
