@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -152,10 +153,11 @@ def ready(options: Options) -> None:
 
 
 _FIRST_CALL = """
-import sys
+import sys, time
 import spkverif as sv
 first, second, *model = sys.argv[1:]
 sv.compare(sv.load(*model) if model else sv.load_pretrained(), first, second)
+print(time.time())
 """
 
 
@@ -164,9 +166,18 @@ def first_call(options: Options) -> None:
     files = [*_clips(options, 2), *filter(None, [options.model])]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(options.folder())}
     command = [sys.executable, "-W", "ignore", "-c", _FIRST_CALL, *files]
-    cold, *warm = (timed(subprocess.check_call, command, env=environment)[0] for _ in range(4))
+
+    def once() -> tuple[float, float]:
+        start = time.time()
+        answered = float(subprocess.check_output(command, env=environment))
+        return answered - start, time.time() - start
+
+    cold, *warm = (once() for _ in range(4))
     times = {"With nothing compiled": cold, "Later, best of 3": min(warm)}
-    rows = [{"Job": name, "Seconds": seconds} for name, seconds in times.items()]
+    rows = [
+        {"Job": name, "Seconds": answer, "Until Python has exited (s)": end}
+        for name, (answer, end) in times.items()
+    ]
     print_table("From a new process to the first `compare` with the ready model", rows)
 
 
