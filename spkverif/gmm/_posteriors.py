@@ -6,6 +6,7 @@ weighted log-density, with x taken about `centre`.
 
 from itertools import accumulate as running_totals
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -33,9 +34,8 @@ _N_TILES = WORD // LANES
 def _workspace(panels: np.ndarray) -> tuple[np.ndarray, ...]:
     """Tiles for the terms by frame and by lane, densities, the best, totals, and counts."""
     n_terms, n_gaussians = -(-(panels.shape[1] - 1) // LANES) * LANES, len(panels) * WORD
-    # The terms have a spare row of zeros, where `lowest_bit` points if there is no frame left.
     sizes = (
-        n_terms * (WORD + 1),
+        n_terms * WORD,
         n_terms * WORD,
         n_gaussians * WORD,
         WORD,
@@ -124,13 +124,15 @@ def _accumulate(
             bits = _frames_above(shares, c, best, beam)
             met[np.uintp(n_met), 0], met[np.uintp(n_met), 1] = c, bits
             n_met += bits != 0
-        for v in range(_N_TILES):
-            totals, highest = spread(0.0), get(best, v)
-            for m in range(n_met):
-                gap = get(shares, met[m, 0] * _N_TILES + v) - highest
-                share = if_less(-beam, gap, exp(gap), 0.0)
-                put(shares, met[m, 0] * _N_TILES + v, share)
-                totals += share
+        t0 = t1 = t2 = t3 = spread(0.0)
+        h0, h1, h2, h3 = get(best, 0), get(best, 1), get(best, 2), get(best, 3)
+        for m in range(n_met):
+            row = met[m, 0] * _N_TILES
+            t0 += _to_share(shares, row, h0, beam)
+            t1 += _to_share(shares, row + 1, h1, beam)
+            t2 += _to_share(shares, row + 2, h2, beam)
+            t3 += _to_share(shares, row + 3, h3, beam)
+        for v, totals in enumerate((t0, t1, t2, t3)):
             put(scales, v, totals)
         product = 1.0
         for t in range(n_frames):
@@ -146,17 +148,8 @@ def _accumulate(
             for v in range(_N_TILES):
                 lanes += get(shares, c * _N_TILES + v) * get(scales, v)
             put(count_lanes, c, lanes)
-            while bits:  # four frames at a time
-                t0, bits = lowest_bit(bits), bits & (bits - 1)
-                t1, bits = lowest_bit(bits), bits & (bits - 1)
-                t2, bits = lowest_bit(bits), bits & (bits - 1)
-                t3, bits = lowest_bit(bits), bits & (bits - 1)
-                s0, s1 = _share(shares, c, t0), _share(shares, c, t1)
-                s2, s3 = _share(shares, c, t2), _share(shares, c, t3)
-                for k in range(0, width, LANES):
-                    added = load(terms, t0 * padded + k) * s0 + load(terms, t1 * padded + k) * s1
-                    added += load(terms, t2 * padded + k) * s2 + load(terms, t3 * padded + k) * s3
-                    store(sums, c * width + k, load(sums, c * width + k) + added)
+            for k in range(0, width, 4 * LANES):
+                _add_frames(terms, padded, shares, c, bits, sums, k)
     for c in range(len(counts)):
         count = np.float32(0)
         for k in range(LANES):
@@ -166,9 +159,34 @@ def _accumulate(
 
 
 @helper
-def _share(shares: np.ndarray, c: int, t: int) -> float:
-    """Gaussian c's share of frame t. The spare row of zeros gets that of frame 0."""
-    return shares[np.uintp(c * WORD + (t & (WORD - 1)))]
+def _to_share(densities: np.ndarray, row: int, highest: Any, beam: float) -> Any:
+    """Turn a row of log-densities into densities over the `highest`, and zeros beyond the beam."""
+    gap = get(densities, row) - highest
+    share = if_less(-beam, gap, exp(gap), 0.0)
+    put(densities, row, share)
+    return share
+
+
+@helper
+def _add_frames(
+    terms: np.ndarray, padded: int, shares: np.ndarray, c: int, bits: int, sums: np.ndarray, k: int
+) -> None:
+    """Add Gaussian c's shares of the frames in `bits` to four vectors of its sums, from k on."""
+    left, place = sums.shape[1] - k, c * sums.shape[1] + k
+    s0 = s1 = s2 = s3 = spread(0.0)
+    while bits:
+        t, bits = lowest_bit(bits), bits & (bits - 1)
+        share, term = shares[np.uintp(c * WORD + t)], t * padded + k
+        s0 += load(terms, term) * share
+        if left > LANES:
+            s1 += load(terms, term + LANES) * share
+        if left > 2 * LANES:
+            s2 += load(terms, term + 2 * LANES) * share
+        if left > 3 * LANES:
+            s3 += load(terms, term + 3 * LANES) * share
+    for v, added in enumerate((s0, s1, s2, s3)):
+        if left > v * LANES:
+            store(sums, place + v * LANES, load(sums, place + v * LANES) + added)
 
 
 def best_gaussians(

@@ -66,6 +66,8 @@ class Aligner:
 
     def moments(self, arrays: Sequence[np.ndarray], order: int, beam: float = BEAM) -> Moments:
         """Sum over all frames of `arrays`, each (n_frames, D). The sums come padded."""
+        if len(arrays) == 1 and len(arrays[0]) <= _FRAMES_PER_CHUNK:
+            return self._chunk_moments(arrays[0], order, beam)
         starts = np.cumsum([0, *map(len, arrays)])
 
         def of_chunk(span: slice) -> Moments:
@@ -77,8 +79,6 @@ class Aligner:
             frames = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, dtype=np.float32)
             return self._chunk_moments(frames, order, beam)
 
-        if starts[-1] <= _FRAMES_PER_CHUNK and len(arrays) == 1:
-            return self._chunk_moments(arrays[0], order, beam)
         n_chunks = -(-starts[-1] // _FRAMES_PER_CHUNK)
         if n_chunks > 1:
             n_chunks = _round_up(n_chunks, 4)  # so that they share out evenly
