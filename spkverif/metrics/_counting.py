@@ -8,6 +8,7 @@ from .._compute.parallel import n_threads, spans, thread_map
 # Fewer scores are sorted sooner than the grid is compiled, and more levels outgrow the cache.
 _MIN_SCORES_FOR_GRID = 1_000_000
 _MAX_LEVELS_FOR_GRID = 400_000
+_MAX_SCORES_PER_SHARE = 2**31 - 1  # what a cell can count
 _BLOCK = 2048
 
 
@@ -16,11 +17,13 @@ def count_below(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
     if len(scores) < _MIN_SCORES_FOR_GRID or len(levels) > _MAX_LEVELS_FOR_GRID:
         return np.sort(scores).searchsorted(levels)
     n_cells = min(8 * len(levels), 2**19)
-    # The grid leaves out the extremes, so that a few outliers cannot squeeze the rest together.
+    # The grid leaves out far extremes, so that a few outliers cannot squeeze the rest together.
     margin = len(levels) // 10_000
-    low, high = np.clip(levels[[margin, -1 - margin]], -1e300, 1e300).tolist()
-    grid = low, n_cells / max(high - low, 1e-200), n_cells
-    shares = spans(len(scores), -(-len(scores) // n_threads()))
+    least, low, high = np.clip(levels[[0, margin, -1 - margin]], -1e300, 1e300).tolist()
+    low = max(least, low - (high - low) / 4)
+    width = max(high - low, 1e-200) / n_cells
+    grid = low - 2 * width, 1 / width, n_cells  # the many scores below all levels need no search
+    shares = spans(len(scores), min(-(-len(scores) // n_threads()), _MAX_SCORES_PER_SHARE))
     counts = thread_map(lambda share: _count_between(scores[share], levels, *grid), shares)
     return np.sum(counts, axis=0).cumsum()[:-1]
 
@@ -44,31 +47,31 @@ def _count_between(
     first = np.zeros(n_cells + 1, np.uint32)
     for level in levels:
         first[_cell(level, origin, scale, n_cells) + one] += 1
+    tallies = np.empty(n_cells, np.uint32)  # twice the scores in a cell, plus 1 if it has levels
     for i in range(n_cells):
+        tallies[i] = first[i + 1] > 0
         first[i + 1] += first[i]
 
     counts = np.zeros(len(levels) + 1, np.int64)
-    found = np.empty(_BLOCK, np.uint32)
-    unsettled, ends = np.empty_like(found), np.empty_like(found)
+    cells, unsettled = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     for start in range(0, len(scores), _BLOCK):
         block = scores[start : start + _BLOCK]
         # Several simple loops let the processor overlap its memory reads.
         for i in range(len(block)):
-            found[i] = _cell(block[i], origin, scale, n_cells)
+            cells[i] = _cell(block[i], origin, scale, n_cells)
         n_unsettled = np.uint64(0)
         for i in range(len(block)):
-            cell = np.uint64(found[i])
-            found[i] = first[cell]
-            unsettled[n_unsettled], ends[n_unsettled] = i, first[cell + one]
-            n_unsettled += np.uint64(first[cell] < first[cell + one])
+            tally = tallies[cells[i]]
+            tallies[cells[i]], unsettled[n_unsettled] = tally + 2, i
+            n_unsettled += np.uint64(tally) & one
         for k in range(n_unsettled):
-            at = unsettled[k]
-            low, width = np.uint64(found[at]), np.uint64(ends[k] - found[at])
+            score, cell = block[unsettled[k]], np.uint64(cells[unsettled[k]])
+            low, width = np.uint64(first[cell]), np.uint64(first[cell + one] - first[cell])
             while width > one:
                 half = width >> one
-                low += half * np.uint64(levels[low + half] <= block[at])
+                low += half * np.uint64(levels[low + half] <= score)
                 width -= half
-            found[at] = low + np.uint64(levels[low] <= block[at])
-        for i in range(len(block)):
-            counts[found[i]] += 1
+            counts[low + np.uint64(levels[low] <= score)] += 1
+    for i in range(n_cells):
+        counts[first[i]] += 0 if tallies[i] & 1 else tallies[i] >> 1
     return counts
