@@ -24,6 +24,7 @@ from _timing import best_of, relative_difference
 from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
+from spkverif._compute.parallel import matmul, thread_map
 
 _LONGEST_REPEATED = 30.0
 _ONE_THREAD = (1,)
@@ -46,6 +47,7 @@ class Job:
     inputs: dict[str, Any]
     compare: Callable[[Any, np.ndarray], str]
     peers: Sequence[Peer]  # the likely fastest first
+    floor: tuple[str, Callable[[], Any]] | None = None  # a part that spkverif cannot do without
 
 
 _ENVIRONMENTS = ("kaldi", "sidekit", "spear", "hyp", "torch")
@@ -137,6 +139,19 @@ def _shifts(ubm: sv.Mixture, means: np.ndarray) -> np.ndarray:
     return shifts * np.sqrt(ubm.weights[:, None] / ubm.variances)
 
 
+def _densities_floor(frames: np.ndarray) -> tuple[str, Callable[[], Any]]:
+    """Multiply ``[x, x**2]`` with 512 Gaussians, in tiles whose products stay in cache."""
+    terms = np.concatenate([frames, frames**2], axis=2).reshape(len(frames), 4, 250, -1)
+    factors = np.ones((terms.shape[-1], 512), np.float32)
+
+    def multiply(tiles: np.ndarray) -> None:
+        out = np.empty((tiles.shape[1], 512), np.float32)
+        for tile in tiles:
+            np.matmul(tile, factors, out=out)
+
+    return "the densities' product in BLAS", partial(thread_map, multiply, list(terms))
+
+
 def em(options: Options) -> Iterator[Job]:
     peers = [
         Peer("hyperion", calls.hyperion_em, "hyp"),
@@ -154,6 +169,7 @@ def em(options: Options) -> Iterator[Job]:
             {"ubm": _side_by_side(ubm), "frames": frames},
             lambda ours, theirs: _difference(_shifts(ubm, ours), _shifts(ubm, theirs)),
             peers,
+            _densities_floor(frames),
         )
 
     return (job(*inputs) for inputs in _gmm_inputs(options))
@@ -177,6 +193,7 @@ def statistics(options: Options) -> Iterator[Job]:
             {"ubm": _side_by_side(model[0].mixture_), "frames": frames},
             lambda ours, theirs: _difference(ours, _shifts(model[0].mixture_, theirs)),
             peers,
+            _densities_floor(frames),
         )
 
     return (job(*inputs) for inputs in _gmm_inputs(options))
@@ -191,6 +208,10 @@ def svm(options: Options) -> Iterator[Job]:
         background = sv.SupervectorSVM(100, 1, None).fit(impostors, names[: len(impostors)])
         return sv.enroll(background, enrolled, names[-len(enrolled) :]).transform(tests)
 
+    def products(impostors: np.ndarray, enrolled: np.ndarray, tests: np.ndarray) -> None:
+        matmul(impostors, impostors.T)
+        matmul(tests, matmul(matmul(enrolled, impostors.T), impostors).T)
+
     for dtype in ("float32", "float64"):
         parts = np.split(vectors.astype(dtype), np.cumsum(sizes[:2]))
         yield Job(
@@ -204,6 +225,7 @@ def svm(options: Options) -> Iterator[Job]:
                 # Its many short dot products only lose by threads.
                 Peer('SVC(kernel="linear")', calls.svc_linear, "sklearn", _ONE_THREAD),
             ],
+            ("its four products in BLAS", partial(products, *parts)),
         )
 
 
@@ -270,6 +292,7 @@ def jfa(options: Options) -> Iterator[Job]:
         # This many speakers with two sessions each just support `rank` factors of either kind.
         speakers = np.arange(rank).repeat(2)
         _, stats, raw = _factor_inputs(len(speakers))
+        draw = partial(np.random.RandomState(0).standard_normal, (2, *stats.shape[1:], rank))
         return Job(
             f"JFA EM step (V, U and D), {len(speakers)} recordings, both ranks {rank}",
             10,
@@ -277,6 +300,7 @@ def jfa(options: Options) -> Iterator[Job]:
             {**raw, "speakers": speakers, "rank": rank},
             _not_comparable,
             [Peer("bob.learn.em", calls.bob_jfa, "spear")],
+            ("drawing the random start", draw),
         )
 
     return map(job, sorted({10, options.scaled(50, 10)}))
@@ -393,6 +417,10 @@ def _race(options: Options, job: Job) -> dict[str, Any]:
     rows: list[dict[str, Any]] = [
         {"Toolkit": "spkverif", "Seconds": our_seconds, "Ratio": 1.0, "BLAS threads": "default"}
     ]
+    floor = None
+    if job.floor:
+        floor = best_of(job.floor[1])[0]
+        rows.append({"Toolkit": f"Floor: {job.floor[0]}", "Seconds": floor})
     fastest, winner, ahead_of_all = math.inf, None, True
     for peer in job.peers:
         rows.append({"Toolkit": peer.name + " (no pre-emphasis or energy)" * peer.does_less})
@@ -421,7 +449,8 @@ def _race(options: Options, job: Job) -> dict[str, Any]:
     verdict = "yes" if ratio >= job.target and ahead_of_all else "no"
     if not all("Seconds" in measured for measured in rows):
         verdict += " (peers missing)"
-    return row | {"Peer (s)": fastest, "Ratio": ratio, "Target": job.target, "Met": verdict}
+    row |= {"Peer (s)": fastest, "Ratio": ratio, "Target": job.target, "Met": verdict}
+    return row | {"Ratio of the floor": floor and fastest / floor}
 
 
 def report(options: Options) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from _harness import Options, print_table, run
 from _timing import best_of, relative_difference, timed
+from joblib import Parallel, delayed
 from joblib.externals.loky import get_reusable_executor
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import GridSearchCV, ParameterGrid
@@ -84,6 +85,27 @@ def plain_search(stats: sv.Statistics, n_enrolled: int) -> tuple[float, float, f
     return seconds * n_candidates, n_trained / (len(stats) * n_candidates), max(differences)
 
 
+def floors(stats: sv.Statistics) -> dict[str, float]:
+    """Time what the search cannot do without, in workers that never import spkverif."""
+    sizes = [len(train) for train, _ in sv.SpeakerKFold(N_FOLDS).split(stats)]
+    shape = len(stats), stats.ubm.means.size
+
+    def multiply(n_candidates: int) -> None:
+        vectors = np.ones(shape, np.float32)
+        for n_train in sizes * n_candidates:
+            train, test = vectors[:n_train], vectors[n_train:]
+            _ = train @ train.T, test @ train.T, test @ test.T
+
+    workers, share = Parallel(N_JOBS), len(ParameterGrid(GRID)) // N_JOBS
+    starting = timed(workers, [delayed(ParameterGrid)({})] * N_JOBS)[0]
+    multiplying = timed(workers, [delayed(multiply)(share)] * N_JOBS)[0]
+    get_reusable_executor(reuse=True).shutdown()
+    return {
+        "Floor: starting workers that import scikit-learn": starting,
+        "Floor: the SVMs' products in BLAS": multiplying,
+    }
+
+
 def grid(options: Options, stats: sv.Statistics) -> None:
     times = {}
     for sharing in ("learn", None):
@@ -101,6 +123,7 @@ def grid(options: Options, stats: sv.Statistics) -> None:
             seconds = timed(search.fit, stats, stats.table["speaker"])[0]
             times[f"GridSearchCV with `{sharing=}`, {turn}"] = seconds
         get_reusable_executor(reuse=True).shutdown()
+    times |= floors(stats)
     serial, share, difference = plain_search(stats, options.scaled(40, 8))
     plain = serial / N_JOBS
     times['NumPy and `SVC(kernel="linear")`, extrapolated'] = plain
