@@ -47,7 +47,8 @@ def test_peers_compute_what_we_do_and_missing_ones_are_noted(benchmark_output):
     assert [float(check.split()[-1]) < 1e-2 for check in checks("SVC")] == [True] * 4
     eer, their_eer, cost, their_cost = re.findall(r"\d\.\d+", *checks("llreval"))
     assert (eer, cost) == (their_eer, their_cost)
-    warp, *_, metrics = (row for row in rows if "Job" in row)
+    warp, svm, _, metrics = (row for row in rows if "Job" in row)
+    assert float(svm["Ratio of the floor"]) > 0 and not metrics["Ratio of the floor"]
     assert (warp["Fastest peer"], warp["Met"]) == ("none", "")
     assert metrics["Met"].endswith("(peers missing)")
 

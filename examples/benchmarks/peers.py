@@ -24,7 +24,7 @@ from _timing import best_of, relative_difference
 from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
-from spkverif._compute.parallel import matmul, thread_map
+from spkverif._compute.parallel import matmul
 
 _LONGEST_REPEATED = 30.0
 _ONE_THREAD = (1,)
@@ -140,16 +140,10 @@ def _shifts(ubm: sv.Mixture, means: np.ndarray) -> np.ndarray:
 
 
 def _densities_floor(frames: np.ndarray) -> tuple[str, Callable[[], Any]]:
-    """Multiply ``[x, x**2]`` with 512 Gaussians, in tiles whose products stay in cache."""
-    terms = np.concatenate([frames, frames**2], axis=2).reshape(len(frames), 4, 250, -1)
-    factors = np.ones((terms.shape[-1], 512), np.float32)
-
-    def multiply(tiles: np.ndarray) -> None:
-        out = np.empty((tiles.shape[1], 512), np.float32)
-        for tile in tiles:
-            np.matmul(tile, factors, out=out)
-
-    return "the densities' product in BLAS", partial(thread_map, multiply, list(terms))
+    """The multiplications of ``[x, x**2]`` with 512 Gaussians, as one square product."""
+    side = round((2 * frames.size * 512) ** (1 / 3))
+    square = np.ones((side, side), np.float32)
+    return "the densities' multiplications at BLAS's best rate", partial(np.dot, square, square)
 
 
 def em(options: Options) -> Iterator[Job]:

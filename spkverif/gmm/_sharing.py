@@ -137,11 +137,12 @@ def _expected_squares(
     spreads = np.zeros((n_parts + 1, n_rows), np.float32)  # the posterior variances of the shifts
     for step in range(n_parts):
         part = (step + n_leaves) % n_parts  # the nodes from the root, then the leaves
-        above = spreads[n_leaves + parents[part]]
+        above, total = spreads[n_leaves + parents[part]], 0.0
         for i in range(n_rows):
             gain, sent = gains[part, i], gains[part, i] * totals[part, i]
             spreads[part, i] = gain * (gain * above[i] + variances[part])
-            expected[part] += sent * (1 - sent * above[i])
+            total += sent * (1 - sent * above[i])
+        expected[part] = total
     return expected
 
 
