@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from ..compose.callers import pipelines_running
 from ..compose.origin import check_origin, check_steps
@@ -43,17 +42,6 @@ def split(model: Any) -> tuple[list[Any], Scorer]:
         f"The model must end in a spkverif scorer, such as SupervectorSVM, PLDA or CosineScorer, "
         f"but its last step is {type(last).__name__}.{hint}"
     )
-
-
-def frozen_steps(model: Any) -> list[Any]:
-    """Return the transformers that were fitted apart from the scorer that they feed."""
-    if isinstance(model, FrozenEstimator) and not isinstance(parts_of(model)[-1], Scorer):
-        return parts_of(model)
-    if isinstance(model, Pipeline):
-        return [part for _, step in model.steps for part in frozen_steps(step)]
-    inner = model.estimator if isinstance(model, FrozenEstimator) else None
-    inner = getattr(model, "best_estimator_", inner)
-    return [] if inner is None else frozen_steps(inner)
 
 
 def is_scoring_through(step: Any) -> bool:
@@ -119,23 +107,6 @@ def fitted_parts(model: Any) -> Iterator[Any]:
         yield part
         for member in part._members() if isinstance(part, Scorer) else ():
             yield from fitted_parts(member)
-
-
-def needs_labels(model: Any) -> bool:
-    """Whether some step of `model` cannot be fitted without speaker labels."""
-    if isinstance(model, Pipeline):
-        return any(needs_labels(step) for _, step in model.steps)
-    is_fitted_anew = hasattr(model, "__sklearn_tags__") and not isinstance(model, FrozenEstimator)
-    return is_fitted_anew and (hasattr(model, "refit") or get_tags(model).target_tags.required)
-
-
-def speakers_seen(model: Any) -> set[str]:
-    """Return everyone whose labels some part of `model` learnt from."""
-    return {
-        str(name)
-        for part in fitted_parts(model)
-        for name in getattr(part, "training_speakers_", getattr(part, "classes_", ()))
-    }
 
 
 def run_steps(steps: list[Any], X: Any, memo: Memo | None = None) -> Any:

@@ -9,18 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .._compute.parallel import serial_blas, spans
-from ..base.models import (
-    adapted,
-    embed,
-    fitted_scorer_of,
-    frozen_steps,
-    relearnt,
-    shallow_copy,
-    speakers_seen,
-    split,
-)
+from ..base.label_use import check_enclosed
+from ..base.models import adapted, embed, fitted_scorer_of, relearnt, shallow_copy
 from ..base.scorer import Question
-from ..base.tags import tags_of
 from ..compose.silence import on_speech, skipping_silence
 from ..containers.bundles import Bundle, n_rows, take_rows
 from ..containers.data import Features, Statistics, Vectors, take
@@ -29,7 +20,6 @@ from ..frontend.doubles import doubles_of
 from ..labels.speakers import Groups, speakers_of
 from ..metrics.costs import CostLike, as_cost
 from ..trials.rule import check_unseen
-from ._label_use import uses_labels
 from .enrollment import as_batch, can_double, enrolled_rows, guarded_speakers
 
 _MAX_ADAPTED_ON = 500
@@ -61,29 +51,9 @@ def _counted_from(rows: slice) -> str:
     return f"Recordings are numbered here from row {rows.start}. " if rows.start else ""
 
 
-def _check_enclosed(model: Any, call: str) -> None:
-    """Refuse a step that saw the held-out speakers' labels before their trials were made."""
-    steps, scorer = split(model)
-    frozen = frozen_steps(model)
-    for step in steps:
-        inner = step.get_params().values() if hasattr(step, "get_params") else ()
-        for part in filter(uses_labels, (step, *inner)):
-            is_independent = speakers_seen(part).isdisjoint(scorer.training_speakers_)
-            if not (is_independent and any(step is other for other in frozen)):
-                raise ValueError(
-                    f"{call} refuses this pipeline: {type(part).__name__} learns from speaker "
-                    f"labels but stands outside {type(scorer).__name__}, so the thresholds are too "
-                    "lax. Move it inside: Calibrated(make_pipeline(NAPTransform(), ...)). A step "
-                    "of your own counts as such if its fit reads y, even only to pass it on."
-                )
-    if not tags_of(scorer).holds_out:
-        for member in scorer._members():
-            _check_enclosed(member, call)
-
-
 def _thresholds(model: Any, speakers: Bundle, question: Question) -> np.ndarray:
     thresholds = fitted_scorer_of(model)._thresholds(speakers, question)
-    _check_enclosed(model, question.call)
+    check_enclosed(model, question.call)
     return thresholds
 
 

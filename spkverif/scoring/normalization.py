@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from ..base.models import fit_background, needs_labels, with_scorer
+from ..base.label_use import needs_labels
+from ..base.models import fit_background, with_scorer
 from ..base.scorer import Recentring
 from ..base.wrapper import Wrapper
 from ..containers.bundles import Bundle, detached, take_rows

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._compute.parallel import spans
-from ..base.models import fitted_parts, fitted_scorer_of, speakers_seen
+from ..base.label_use import check_speakers_known, speakers_seen
+from ..base.models import fitted_parts, fitted_scorer_of
 from ..base.tags import tags_of
 from ..compose.callers import warn_caller
 from ..containers.bundles import Bundle
@@ -109,6 +110,7 @@ def check_both_kinds(target: np.ndarray) -> None:
 
 def check_unseen(model: Any, names: np.ndarray) -> None:
     """Refuse to make trials of speakers whom `model` was trained on."""
+    check_speakers_known(model)
     seen = sorted(speakers_seen(model) & set(names.tolist()))
     if seen:
         raise ValueError(

@@ -7,7 +7,8 @@ from weakref import WeakSet
 
 import numpy as np
 
-from ..base.models import embed, fitted_parts, fitted_scorer_of, speakers_seen
+from ..base.label_use import check_speakers_known, speakers_seen
+from ..base.models import embed, fitted_parts, fitted_scorer_of
 from ..base.scorer import Scorer
 from ..compose.callers import Refusal, in_search, pipelines_running
 from ..compose.tables import with_table
@@ -29,6 +30,7 @@ def _is_training_fold(scorer: Scorer, X: Any, labels: np.ndarray) -> bool:
 
 
 def _check_fold(model: Any, names: np.ndarray) -> None:
+    check_speakers_known(model)
     if seen := sorted(speakers_seen(model) & set(names.tolist())):
         raise ValueError(
             f"The model was trained on {len(seen)} of the speakers of a test fold ({some(seen)}), "
