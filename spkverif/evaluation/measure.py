@@ -10,57 +10,18 @@ import numpy as np
 import pandas as pd
 
 from .._compute.parallel import serial_blas
-from ..base.models import embed, fitted_scorer_of, run_steps, split
+from ..base.models import fitted_scorer_of
 from ..base.scorer import EACH_OTHER
-from ..compose.origin import check_steps
-from ..compose.silence import skipping_silence
 from ..containers.bundles import Bundle, take_rows
 from ..containers.data import table_of, take
-from ..containers.speech import speech_seconds
 from ..labels.speakers import speakers_of
 from ..metrics.costs import SRE2006, CostLike, as_costs
 from ..metrics.detection import eer, min_dcf
-from ..trials.rule import (
-    MAX_TRIALS,
-    Pairs,
-    check_unseen,
-    score_trials,
-    trials_by_rule,
-    warn_if_met,
-)
+from ..trials.rule import MAX_TRIALS, check_unseen, trials_by_rule, warn_if_met
+from ..trials.scores import embed_timed, score_by_rule
 from ..trials.searches import negated_figure
 from ._lists import TrialList, recording_ids
 from .result import Result
-
-
-def _embed(model: Any, X: Any, against: Bundle | None) -> tuple[Bundle, np.ndarray]:
-    """Also return the seconds of speech, (n_recordings,); NaN where the model does not tell."""
-    steps, scorer = split(model)
-    X = run_steps(steps, X)
-    embedded = embed(scorer, X, against=against)
-    check_steps(scorer, steps)
-    # A calibrated scorer may hold the front end itself.
-    is_inside = isinstance(embedded, dict) and "seconds" in embedded
-    return embedded, embedded["seconds"] if is_inside else speech_seconds(X)
-
-
-def _score_by_rule(
-    model: Any, X: Any, people: np.ndarray, pairs: Pairs
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the scores of the pairs, and the seconds of speech in each recording."""
-
-    def score(heard: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-        places, seconds = np.full(len(X), -1), np.zeros(len(X))
-        places[rows] = np.arange(len(heard))
-        embedded, seconds[rows] = _embed(model, heard, EACH_OTHER)
-        tests, models = places[pairs.test], places[pairs.model]
-        own = (tests >= 0) & (models >= 0)
-        found = score_trials(model, embedded, people[rows], tests[own], models[own])
-        scores = np.full(len(own), found.min())
-        scores[own] = found
-        return scores, seconds
-
-    return skipping_silence(score, X, "evaluate gives its lowest score to the trials of")[0]
 
 
 def _score_list(
@@ -70,13 +31,15 @@ def _score_list(
     scorer, groups, seconds = fitted_scorer_of(model), trials.groups(names), np.zeros(len(X))
     enrolled, places = np.unique(np.concatenate(trials.enrolled), return_inverse=True)
     are_all = np.isin(np.flatnonzero(np.bincount(trials.test)), enrolled).all()
-    embedded, seconds[enrolled] = _embed(model, take(X, enrolled), EACH_OTHER if are_all else None)
+    embedded, seconds[enrolled] = embed_timed(
+        model, take(X, enrolled), EACH_OTHER if are_all else None
+    )
     speakers = scorer.enroll_speakers(take_rows(embedded, places), groups)
 
     def embedded_tests(rows: np.ndarray) -> Bundle:
         if np.isin(rows, enrolled).all():
             return take_rows(embedded, np.searchsorted(enrolled, rows))
-        tests, seconds[rows] = _embed(model, take(X, rows), speakers)
+        tests, seconds[rows] = embed_timed(model, take(X, rows), speakers)
         return tests
 
     scores = scorer._score_pairs(embedded_tests, speakers, trials.test, trials.model)
@@ -147,7 +110,7 @@ def evaluate(
         check_unseen(model, people := labels.astype(str))
         pairs = trials_by_rule(corpus, people, int(max_trials))
         warn_if_met(model, people, trained=False)
-        scores, own = _score_by_rule(model, corpus, people, pairs)
+        scores, own = score_by_rule(model, corpus, people, pairs)
         scored = pd.DataFrame(
             {
                 "model": ids[pairs.model],

@@ -8,10 +8,9 @@ import pandas as pd
 
 from .._compute.parallel import spans
 from ..base.label_use import check_speakers_known, speakers_seen
-from ..base.models import fitted_parts, fitted_scorer_of
+from ..base.models import fitted_parts
 from ..base.tags import tags_of
 from ..compose.callers import warn_caller
-from ..containers.bundles import Bundle
 from ..containers.data import table_of
 from ..containers.validation import some
 from ..labels.conditions import column_values
@@ -140,10 +139,3 @@ def trials_by_rule(X: Any, names: np.ndarray, max_trials: int = MAX_TRIALS) -> P
     check_both_kinds(pairs.target)
     warn_without_sessions(X)
     return pairs
-
-
-def score_trials(
-    model: Any, embedded: Bundle, names: np.ndarray, tests: np.ndarray, models: np.ndarray
-) -> np.ndarray:
-    """Enrol each embedded recording alone, and score row ``tests[i]`` against ``models[i]``."""
-    return fitted_scorer_of(model)._score_among(embedded, names, tests, models)

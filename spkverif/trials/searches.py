@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from ..base.label_use import check_speakers_known, speakers_seen
-from ..base.models import embed, fitted_parts, fitted_scorer_of
+from ..base.models import fitted_parts, fitted_scorer_of
 from ..base.scorer import Scorer
 from ..compose.callers import Refusal, in_search, pipelines_running
 from ..compose.tables import with_table
@@ -16,7 +16,8 @@ from ..containers.data import table_of, take
 from ..containers.validation import some
 from ..labels.speakers import as_labels, identities, original_rows
 from ..metrics.detection import eer
-from .rule import SHARED_IDS, check_unseen, score_trials, trials_by_rule, warn_if_met
+from .rule import SHARED_IDS, check_unseen, trials_by_rule, warn_if_met
+from .scores import score_by_rule
 
 Figure = Callable[[np.ndarray, np.ndarray], float]
 
@@ -64,8 +65,7 @@ def negated_figure(
         check_unseen(whole, names)
         pairs = trials_by_rule(X, names)
     warn_if_met(model, names, trained=False)
-    scores = score_trials(model, embed(model, X), names, pairs.test, pairs.model)
-    return -figure(pairs.target, scores)
+    return -figure(pairs.target, score_by_rule(model, X, names, pairs)[0])
 
 
 def _are_recordings(X: Any) -> bool:

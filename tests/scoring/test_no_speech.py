@@ -90,3 +90,5 @@ def test_evaluate_rejects_the_trials_of_a_recording_without_speech(staff):
     expected = sv.evaluate(staff, corpus).trials.score[~is_spoilt]
     np.testing.assert_allclose(found.score[~is_spoilt], expected, atol=1e-4)
     assert is_spoilt.sum() == 10 and (found.score[is_spoilt] == found.score.min()).all()
+    with pytest.warns(UserWarning, match="lowest score .* no speech in"):
+        assert sv.neg_eer(staff, spoilt) == -sv.eer(found.target, found.score)
