@@ -65,6 +65,15 @@ def _check_framing(parts: dict[str, Any]) -> None:
                 )
 
 
+def _check_nothing_to_learn(parts: dict[str, Any]) -> None:
+    for part in parts.values():
+        if not type(part).fit.__module__.startswith("spkverif."):
+            raise TypeError(
+                f"{type(part).__name__} has a fit of its own, but a FrontEnd fits none of its "
+                "parts. Remove that method or, if it learns, make the part a step of the pipeline."
+            )
+
+
 @dataclass(frozen=True)
 class _Chain:
     """The checked parts, which take one recording from audio to features."""
@@ -208,6 +217,7 @@ default="energy"
         rate = self.sample_rate or min(lowest_rate(recordings), self.max_sample_rate or MAX_RATE)
         self.sample_rate_ = self._chain(rate, recordings).rate
         _check_framing(self._parts())
+        _check_nothing_to_learn(self._parts())
         return self
 
     def transform(self, X: Any) -> Features:

@@ -130,3 +130,20 @@ def test_a_hook_has_its_own_copy_and_the_threads_of_blas():
     with threadpool_limits(2, "blas"):
         assert (InPlace().transform([given])[0] == min(blas_threads())).all()
     assert not given.any()
+
+
+def test_a_part_that_learns_is_refused_instead_of_left_unfitted(clip):
+    class CorpusMean(FeatureNormalizer):
+        mean_ = 0
+
+        def fit(self, X, y=None):
+            self.mean_ = np.vstack(list(X)).mean(axis=0)
+            return self
+
+        def normalize(self, frames, frame_step):
+            return frames - self.mean_
+
+    with pytest.raises(TypeError, match="CorpusMean has a fit of its own"):
+        sv.FrontEnd(normalize=["cmn", CorpusMean()]).fit([clip])
+    features = sv.FrontEnd(normalize=None).fit_transform([clip])
+    np.testing.assert_allclose(CorpusMean().fit_transform(features)[0].mean(axis=0), 0, atol=1e-3)
