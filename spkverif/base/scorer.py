@@ -20,6 +20,7 @@ from ..compose.origin import (
     origin_of,
     steps_handing,
 )
+from ..compose.reading import reading_once
 from ..compose.silence import SCORED_AS_NOBODY, on_speech
 from ..compose.tables import recovered
 from ..containers.bundles import Bundle, Rows, has_rows, map_parts, n_rows, take_rows
@@ -243,6 +244,7 @@ class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded,
         return self._score_pairs(embedded, speakers, tests, models)
 
     @serial_blas()
+    @reading_once()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from background recordings, and leave the speakers of `y` enrolled.
 

@@ -156,6 +156,8 @@ def fusion(function):
         lambda f: sv.Calibrated(cosine(f)),
         lambda f: sv.Calibrated(sv.SNorm(cosine(f))),
         lambda f: make_pipeline(sv.Embedder(f), sv.Calibrated(sv.CosineScorer())),
+        lambda f: sv.ByCondition(sv.Calibrated(cosine(f)), "gender"),
+        lambda f: sv.TNorm(sv.ByCondition(cosine(f), "gender")),
         fusion,
     ],
 )
