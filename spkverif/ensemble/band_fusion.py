@@ -14,6 +14,7 @@ from ..containers.bundles import Bundle, held_rows, take_rows
 from ..containers.data import Features, Statistics, Vectors, take
 from ..containers.state import State
 from ..frontend.bandwidth import BANDS, BandMeter, can_be_wide
+from ..frontend.vad import EnergyVAD
 from ..labels.speakers import Groups, original_rows
 from ..scoring._calibration import Calibration
 from ..scoring._fold_trials import embed_each
@@ -33,6 +34,12 @@ def _embed_rows(
     embedded, seconds = embed_each(models, [X] * len(models))
     nearest = np.searchsorted(rows[:-1], np.arange(n_all))
     return [take_rows(z, nearest) for z in embedded], seconds
+
+
+def _refuses_only_without_speech(reader: Any) -> bool:
+    """Whether the speech detector alone decides which recordings `reader` refuses."""
+    vad = getattr(reader, "vad", "energy")
+    return getattr(reader, "speech_only", False) and (vad == "energy" or type(vad) is EnergyVAD)
 
 
 class BandFusion(LinearFusion):
@@ -193,6 +200,8 @@ class BandFusion(LinearFusion):
         # One member measures the speech of all recordings, so that lengths are on one scale.
         timer = int(np.argmax([tags_of(step).reads_audio for step in firsts]))
         needs[timer] = True
+        if not all(map(_refuses_only_without_speech, firsts)):
+            needs[:] = True  # or a refusal would depend on the batch, and on who is enrolled
         wanted = {step: needs[[step is other for other in firsts]].any(axis=0) for step in firsts}
         members: list[Bundle] = [None] * len(firsts)
         with reading_once([meter := BandMeter(wanted), *firsts], X):

@@ -216,3 +216,18 @@ def test_files_of_a_low_rate_are_not_read_for_their_band(background, monkeypatch
     X = background.assign(path=[(soxr.resample(*pair, 8000), 8000) for pair in background.path])
     monkeypatch.delattr(BandMeter, "transform")
     assert not sv.BandFusion(members(), CHOICES).fit(X, X.speaker).by_band_
+
+
+def test_a_stricter_member_refuses_a_recording_whoever_is_claimed(background, people):
+    class OnlyLoud(sv.VAD):
+        def detect(self, waveform, sample_rate, length, step):
+            return np.full(1 + (len(waveform) - length) // step, np.abs(waveform).max() > 0.1)
+
+    model = sv.BandFusion(members(), CHOICES).set_params(middle__frontend__vad=OnlyLoud())
+    staff = sv.enroll(model.fit(background, background.speaker), people[:1], ["ann"])
+    waveform, rate = people.path[1]
+    faint = 0.1 * waveform, rate
+    with pytest.raises(sv.NoSpeechError, match="OnlyLoud"):
+        sv.enroll(staff, faint, "bob")
+    with pytest.warns(UserWarning, match="OnlyLoud"):
+        assert np.isneginf(staff.transform([faint])).all()
