@@ -1,7 +1,6 @@
 """Features of single frames: the base class, MFCC and PLP."""
 
 import inspect
-from collections.abc import Callable
 from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any
@@ -17,15 +16,8 @@ from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
 from ._cepstral_kernels import Plan, fill_cepstra
 from ._fft import fft_tables
+from ._filter_banks import WINDOWS, mel_triangles
 from .recordings import Recording, split_corpus
-
-_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
-    "hamming": np.hamming,
-    "hann": np.hanning,
-    "blackman": np.blackman,
-    "povey": lambda length: np.hanning(length) ** 0.85,
-    "rectangular": np.ones,
-}
 
 
 def _slopes(values: np.ndarray) -> np.ndarray:
@@ -181,7 +173,7 @@ class _FilterBankCepstra(Cepstra):
                 "is not counted. Raise n_filters."
             )
         check_choice(self, "energy", (True, False))
-        check_choice(self, "window", _WINDOWS)
+        check_choice(self, "window", WINDOWS)
         check_number(self, "preemphasis", 0, 1)
         check_number(self, "low_freq")
         check_number(self, "high_freq", self.low_freq, above=True, optional=True)
@@ -324,7 +316,7 @@ class MFCC(_FilterBankCepstra):
         angles = np.pi * (np.arange(self.n_filters) + 0.5) / self.n_filters
         dct = np.cos(np.outer(np.arange(1, self.n_cepstra + 1), angles))
         # The definition divides the power spectrum by n_fft.
-        window = _WINDOWS[self.window](length) / np.sqrt(n_fft)
+        window = WINDOWS[self.window](length) / np.sqrt(n_fft)
         return window, filters, dct * np.sqrt(2 / self.n_filters), 0
 
 
@@ -403,13 +395,8 @@ class PLP(_FilterBankCepstra):
     def _design(
         self, rate: int, length: int, n_fft: int, high: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-        # Triangles on the mel scale, whose constant factor cancels.
-        corners, width = np.linspace(
-            np.log1p(self.low_freq / 700), np.log1p(high / 700), self.n_filters + 2, retstep=True
-        )
-        centres, bins = corners[1:-1, None], np.log1p(np.fft.rfftfreq(n_fft, 1 / rate) / 700)
-        triangles = np.maximum(0, 1 - np.abs(bins - centres) / width)
-        squared = (700 * np.expm1(centres)) ** 2
+        triangles, centres = mel_triangles(self.n_filters, n_fft, rate, self.low_freq, high)
+        squared = centres**2
         loudness = (squared / (squared + 1.6e5)) ** 2 * (squared + 1.44e6) / (squared + 9.61e6)
 
         # The inverse DFT of a symmetric spectrum whose two end points repeat the outer bands.
@@ -418,4 +405,4 @@ class PLP(_FilterBankCepstra):
         cosines = np.cos(np.outer(np.arange(order + 1), angles)) / (self.n_filters + 1)
         basis = cosines[:, 1:-1].copy()
         basis[:, [0, -1]] += cosines[:, [0, -1]] / 2
-        return _WINDOWS[self.window](length), triangles * loudness, basis, order
+        return WINDOWS[self.window](length), triangles * loudness, basis, order
