@@ -175,6 +175,8 @@ def _check_labels(estimator: Any, data: Sample) -> None:
     numbers = 100 - 7 * np.unique(data.y, return_inverse=True)[1]  # 93 sorts after 100 as text
     model = clone(estimator).fit(data.X, numbers)
     scores, by_name = model.transform(data.X), estimator.fit(data.X, data.y).transform(data.X)
+    by_hooks = model.score_speakers(model.embed(data.X), model.speakers_)
+    _require_same(scores, by_hooks, "transform differs from the hooks, which wrappers call", 1e-4)
     _require(list(model.classes_) == sorted(set(numbers)), "classes_ are not the sorted labels")
     _require_same(scores[:, ::-1], by_name, "scores depend on what the speakers are called", 1e-2)
     closest = model.classes_[scores.argmax(axis=1)]

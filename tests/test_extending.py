@@ -183,6 +183,11 @@ class Lazy(Nearest):
         return super().score_speakers(embedded, speakers)
 
 
+class PastTheHooks(Nearest):
+    def transform(self, X):
+        return 2 * super().transform(X)
+
+
 @pytest.mark.parametrize(
     "kind, fault",
     [
@@ -192,6 +197,7 @@ class Lazy(Nearest):
         (Unseeded, "unseeded"),
         (Borrowing, "caller's arrays"),
         (Lazy, "transform changes the estimator"),
+        (PastTheHooks, "differs from the hooks"),
     ],
 )
 def test_the_checks_find_a_broken_promise(data, kind, fault):
