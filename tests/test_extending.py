@@ -290,3 +290,18 @@ def test_a_tagged_step_is_fitted_once_and_without_labels(embeddings, is_shared, 
     assert fits == [is_shared] * n_fits
     expected = sv.Calibrated(Nearest()).fit(X, X.table.speaker).coef_
     assert model.coef_ == pytest.approx(2 * expected, rel=1e-3)
+
+
+def test_a_scorers_own_fit_runs_inside_wrappers(data):
+    class OwnFit(Nearest):
+        scale_ = 1
+
+        def fit(self, X, y):
+            self.scale_ = np.arange(X.shape[1])
+            return super().fit(X, y)
+
+        def embed(self, X):
+            return super().embed(X) * self.scale_
+
+    inner = sv.Calibrated(sv.SNorm(OwnFit())).fit(*data).estimator_.estimator_
+    np.testing.assert_allclose(inner.transform(data[0]), OwnFit().fit(*data).transform(data[0]))

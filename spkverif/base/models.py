@@ -189,8 +189,8 @@ def fit_steps(
 def fit_background(
     model: Any, X: Any, y: np.ndarray, memo: Memo | None = None
 ) -> tuple[Any, Bundle]:
-    """Fit a clone of `model` but enrol nobody. Returns it, and `X` embedded."""
-    if isinstance(model, Scorer):
+    """Fit a clone of `model`, without enrolling if it can. Returns it, and `X` embedded."""
+    if isinstance(model, Scorer) and type(model).fit is Scorer.fit:
         scorer = clone(model)
         return scorer, scorer._fit_background(X, y)
     if isinstance(model, Pipeline):

@@ -3,6 +3,7 @@
 import inspect
 import os
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -65,12 +66,13 @@ def _check_framing(parts: dict[str, Any]) -> None:
                 )
 
 
-def _check_nothing_to_learn(parts: dict[str, Any]) -> None:
-    for part in parts.values():
-        if not type(part).fit.__module__.startswith("spkverif."):
+def _check_only_hooks(parts: dict[str, Any]) -> None:
+    """Refuse a part with methods that would be passed over."""
+    for kind, method in product(map(type, parts.values()), ("fit", "transform")):
+        if not getattr(kind, method).__module__.startswith("spkverif."):
             raise TypeError(
-                f"{type(part).__name__} has a fit of its own, but a FrontEnd fits none of its "
-                "parts. Remove that method or, if it learns, make the part a step of the pipeline."
+                f"{kind.__name__} has a {method} of its own, but a FrontEnd calls only extract, "
+                "detect or normalize. Remove that method, or make the part a step of the pipeline."
             )
 
 
@@ -217,7 +219,7 @@ default="energy"
         rate = self.sample_rate or min(lowest_rate(recordings), self.max_sample_rate or MAX_RATE)
         self.sample_rate_ = self._chain(rate, recordings).rate
         _check_framing(self._parts())
-        _check_nothing_to_learn(self._parts())
+        _check_only_hooks(self._parts())
         return self
 
     def transform(self, X: Any) -> Features:

@@ -147,3 +147,12 @@ def test_a_part_that_learns_is_refused_instead_of_left_unfitted(clip):
         sv.FrontEnd(normalize=["cmn", CorpusMean()]).fit([clip])
     features = sv.FrontEnd(normalize=None).fit_transform([clip])
     np.testing.assert_allclose(CorpusMean().fit_transform(features)[0].mean(axis=0), 0, atol=1e-3)
+
+
+def test_a_transform_that_would_be_passed_over_is_refused(clip):
+    class Fewer(sv.MFCC):
+        def transform(self, X):
+            return [frames[:, :3] for frames in super().transform(X)]
+
+    with pytest.raises(TypeError, match="Fewer has a transform of its own"):
+        sv.FrontEnd(Fewer()).fit([clip])
