@@ -21,6 +21,7 @@ from ..base.scorer import Doubles, Question
 from ..base.tags import StepTags, tags_of
 from ..base.wrapper import Composite
 from ..compose.callers import warn_caller
+from ..compose.reading import reading_once
 from ..containers.bundles import Bundle, Partition, detached, n_rows, take_rows
 from ..containers.data import table_of, take
 from ..containers.state import State
@@ -202,6 +203,7 @@ class ByCondition(Composite):
         parts = {k: scorer_of(self._models[k])._settled(own) for k, own in speakers.parts.items()}
         return Partition(speakers.part_of, parts)
 
+    @reading_once()
     def score_speakers(self, embedded: Any, speakers: Partition) -> np.ndarray:
         scores = np.empty((len(embedded), n_rows(speakers)))
         for place, own in speakers.parts.items():

@@ -169,6 +169,17 @@ def test_each_recording_is_embedded_once(voices, build):
     assert len(heard) == len(voices) + 5
 
 
+def test_a_listed_test_is_embedded_once_for_all_conditions(voices):
+    function, heard = listening()
+    model = sv.ByCondition(cosine(function), "gender").fit(voices, voices.speaker)
+    enrolled = voices.drop_duplicates("gender")
+    trials = pd.DataFrame({"model": enrolled.id, "test": voices.id[1]})
+    heard.clear()
+    with pytest.warns(UserWarning, match="optimistic"):
+        sv.evaluate(model, voices, trials=trials)
+    assert len(heard) == 3
+
+
 def test_each_altered_copy_is_embedded_once_and_is_an_excerpt(tmp_path):
     corpus, (function, heard) = sv.make_corpus(8, 2, 1, 3.0, folder=tmp_path), listening()
     sv.Augmented(fusion(function), n_channels=1, speeds=(), excerpt=0.5).fit(corpus, corpus.speaker)
