@@ -126,8 +126,11 @@ def default(n_components: int = 128) -> Augmented:
         "harmonics": stream(pitch, keep=1, deltas=1, decibels=35),
     }
     members = list((streams | telephone).items())
+    # The same words in another voice match in how the sound moves, and hardly in its treble.
+    wording = {"dynamic": 2.0, "envelope": 0.6, "bass": 0.35, "treble": -2.25}
+    wording |= {"line": 2.0, "handset": -1.0, "harmonics": -0.5}
     settings: dict[str, Any] = {"pooling": 0.03, "strict": False, "train_on": "calibration?"}
-    return Augmented(BandFusion(members, list(telephone), narrow=["bass"], **settings))
+    return Augmented(BandFusion(members, list(telephone), ["bass"], wording=wording, **settings))
 
 
 def gmm_svm(n_components: int = 512) -> Pipeline:

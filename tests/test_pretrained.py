@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shutil
 import zipfile
@@ -8,6 +9,8 @@ import pytest
 import soxr
 
 import spkverif as sv
+from spkverif.datasets._channel import in_session
+from spkverif.datasets._voice import draw_voice, speak
 from spkverif.pretrained import MODEL_FILE
 
 
@@ -64,3 +67,22 @@ def test_the_readmes_example(people, tmp_path, monkeypatch, capsys):
     exec(re.search(r"```py\n(.*?)```", readme, re.DOTALL)[1], {})
     ratio, name = capsys.readouterr().out.splitlines()
     assert float(ratio.strip("[]")) > 0 and name == "['ann']"
+
+
+def test_a_stranger_who_repeats_the_enrolled_words_is_held_back(model):
+    def says_the_phrase(seed):
+        voice = draw_voice(np.random.default_rng(100 + seed), female=False, distinct=True)
+        speech = speak(np.random.default_rng(0), voice, 3.0)
+        return in_session(speech, "mic", 16000, *np.random.default_rng(seed).spawn(2)), 16000
+
+    def false_alarms(model):
+        passes = []
+        for k, recording in enumerate(recordings):
+            with contextlib.suppress(ValueError):  # it refuses some of these odd voices
+                staff = sv.enroll(model, recording, "ann")
+                passes.extend(np.delete(sv.verify(staff, recordings, "ann", false_alarm=0.01), k))
+        return np.mean(passes)
+
+    recordings, unwary = [says_the_phrase(seed) for seed in range(12)], sv.load_pretrained()
+    unwary.estimator_.wording_coef_ = 0 * unwary.estimator_.wording_coef_
+    assert false_alarms(model) < 0.05 and false_alarms(unwary) > 0.15

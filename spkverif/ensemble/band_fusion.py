@@ -1,6 +1,8 @@
 """Fusion that leaves out the members whose part of the spectrum a trial lacks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from .fusion import LinearFusion
 
 _LEAST_WIDE = 0.9  # of the training recordings
 _MATCHED_QUANTILES = (0.5, 0.99)
+_USUAL_WORDING = 0.85  # the share of held-out target trials that are not held back for their words
+_MAX_WORD_LIFT = 5.0  # deviations; about what a stranger gains by repeating a whole sentence
 
 
 def _embed_rows(
@@ -40,6 +44,22 @@ def _refuses_only_without_speech(reader: Any) -> bool:
     """Whether the speech detector alone decides which recordings `reader` refuses."""
     vad = getattr(reader, "vad", "energy")
     return getattr(reader, "speech_only", False) and (vad == "energy" or type(vad) is EnergyVAD)
+
+
+def _on_own_lines(
+    scores: list[np.ndarray],
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    test_bands: np.ndarray,
+    speaker_bands: np.ndarray,
+) -> np.ndarray:
+    """Sum the members' scores of each trial by the line of its narrower side's band."""
+    bands, total = np.maximum(test_bands[:, None], speaker_bands), np.empty(scores[0].shape)
+    for band, (line, offset) in enumerate(zip(weights, offsets, strict=True)):
+        if (own := bands == band).any():
+            where = ... if own.all() else own
+            total[where] = sum((line[k] * scores[k][where] for k in line.nonzero()[0]), offset)
+    return total
 
 
 class BandFusion(LinearFusion):
@@ -63,6 +83,11 @@ class BandFusion(LinearFusion):
         trials, and all the others score wide-band trials.
     narrow : list of str, default=()
         Those of the others that hear nothing above 4 kHz, and so score narrow-band trials too.
+    wording : dict of str to float, optional
+        Guards `enroll` and `compare` against a stranger who says the enrolled words. Give members
+        that such a stranger fools most a positive weight, and those fooled least a negative one.
+        The sum is of their standardised scores, apart for the `telephone` members and the others.
+        Where it exceeds that of 85 % of the held-out target trials, the excess is held back.
     cv, prior, pooling, strict, train_on
         As in `LinearFusion`.
 
@@ -75,6 +100,9 @@ class BandFusion(LinearFusion):
     narrow_coef_ : ndarray of shape (2, n_members), or (0, n_members) if not `by_band_`
     narrow_intercept_ : ndarray of shape (2,) or (0,)
         The lines for narrow-band and for telephone trials.
+    wording_coef_ : ndarray of shape (3, n_members), or (1, n_members) if not `by_band_`
+    wording_intercept_ : ndarray of shape (3,) or (1,)
+        The lines of that excess, for each band.
 
     Examples
     --------
@@ -90,7 +118,10 @@ class BandFusion(LinearFusion):
     (array([ True, False]), array([False,  True]))
     """
 
-    _saved = State(shapes={"narrow_coef_": "float B M", "narrow_intercept_": "float B"})
+    _saved = State(
+        shapes={"narrow_coef_": "float B M", "narrow_intercept_": "float B"}
+        | {"wording_coef_": "float A M", "wording_intercept_": "float A"}
+    )
 
     def __init__(
         self,
@@ -99,6 +130,7 @@ class BandFusion(LinearFusion):
         narrow: Sequence[str] = (),
         cv: Any = 3,
         *,
+        wording: Mapping[str, float] | None = None,
         prior: float = 0.1,
         pooling: float = 0.01,
         strict: bool = True,
@@ -109,6 +141,7 @@ class BandFusion(LinearFusion):
         )
         self.telephone = telephone
         self.narrow = narrow
+        self.wording = wording
 
     def _in_use(self) -> dict[str, Any]:
         members = self._by_name().items()
@@ -133,6 +166,15 @@ class BandFusion(LinearFusion):
                 f"telephone and narrow of BandFusion must list some, but not all, of its members "
                 f"{sorted(names)}, not {self.telephone!r} and {self.narrow!r}."
             )
+        wording = {} if self.wording is None else self.wording
+        if not isinstance(wording, Mapping) or not all(
+            name in names and isinstance(weight, Real) and math.isfinite(weight)
+            for name, weight in wording.items()
+        ):
+            raise ValueError(
+                f"wording of BandFusion must be a dict from some of its members {sorted(names)} "
+                f"to numbers, not {wording!r}."
+            )
         if isinstance(X, Features | Statistics | Vectors):
             raise TypeError(
                 f"BandFusion listens to audio, but was given {type(X).__name__}. Begin each "
@@ -153,6 +195,10 @@ class BandFusion(LinearFusion):
         weights = np.array([np.isin(members, own) / len(own) for own in self._members_by_band()])
         self._calibrations = [Calibration.none(weights[0])]
         self.narrow_coef_, self.narrow_intercept_ = weights[1:], np.zeros(len(weights) - 1)
+        self.wording_coef_, self.wording_intercept_ = (
+            np.zeros(weights.shape),
+            np.zeros(len(weights)),
+        )
 
     def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
         pairs = self._usable(X, names, pairs)
@@ -167,7 +213,21 @@ class BandFusion(LinearFusion):
         scales = (tails[0] - middles[0]) / np.maximum(tails - middles, 1e-12)[1:]
         self.narrow_coef_ = scales[:, None] * weights[1:]
         self.narrow_intercept_ = self.intercept_ + middles[0] - scales * middles[1:]
+        self._learn_wording(scores[~pairs.target], scores[pairs.target & pairs.allowed])
         return scores @ self.coef_ + self.intercept_
+
+    def _learn_wording(self, nontargets: np.ndarray, targets: np.ndarray) -> None:
+        """Both are scores of shape (n_trials, n_members)."""
+        names, bands = list(self._in_use()), self._members_by_band()
+        weights = np.array([(self.wording or {}).get(name, 0.0) for name in names])
+        deviations = nontargets.std(axis=0)
+        weights = weights / np.where(deviations > 0, deviations, np.inf) * bool(len(targets))
+        self.wording_coef_ = np.zeros((len(bands), len(names)))
+        for band in range(len(bands)):
+            own = bands[-1 if band else 0]
+            self.wording_coef_[band, own] = weights[own]
+        sums = (targets if len(targets) else nontargets) @ self.wording_coef_.T
+        self.wording_intercept_ = -np.quantile(sums, _USUAL_WORDING, axis=0)
 
     def _needs(self, bands: np.ndarray) -> np.ndarray:
         """Whether each member scores a test of each band against these bands, (n_members, 3)."""
@@ -231,10 +291,13 @@ class BandFusion(LinearFusion):
         return super().enroll_speakers(embedded, groups) | {"band": narrowest}
 
     def _combine(self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle) -> np.ndarray:
-        fused = super()._combine(scores, embedded, speakers)
-        bands = np.maximum(embedded["band"][:, None], speakers["band"])
-        lines = zip(self.narrow_coef_, self.narrow_intercept_, strict=True)
-        for band, (weights, offset) in enumerate(lines, 1):
-            if (own := bands == band).any():
-                fused[own] = offset + sum(weights[k] * scores[k][own] for k in weights.nonzero()[0])
-        return fused
+        weights = np.vstack([self.coef_, self.narrow_coef_])
+        offsets = np.append(self.intercept_, self.narrow_intercept_)
+        return _on_own_lines(scores, weights, offsets, embedded["band"], speakers["band"])
+
+    def _word_lifts(
+        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle
+    ) -> np.ndarray:
+        lines = self.wording_coef_, self.wording_intercept_
+        excess = _on_own_lines(scores, *lines, embedded["band"], speakers["band"])
+        return excess.clip(0, _MAX_WORD_LIFT)

@@ -21,15 +21,14 @@ MIN_RECORDINGS = 20
 MIN_VOICES = 5
 _N_FOLDS, _N_REPEATS = 3, 3
 _N_CHECKED = 10
-_ONE_PERSON = 2.5  # deviations
+_ONE_PERSON, _ONE_PERSONS_SHARE = 2.5, 0.5  # deviations, but at most this much of the targets' lead
 _CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
 
 
 def _among(scorer: "GuardedScorer", embedded: Bundle) -> np.ndarray:
     """The standard scores (n, n) of recordings against each other."""
-    return scorer._standard(
-        embedded, scorer.enroll_speakers(embedded, Groups.unnamed(n_rows(embedded)))
-    )
+    speakers = scorer.enroll_speakers(embedded, Groups.unnamed(n_rows(embedded)))
+    return scorer._standard(embedded, speakers)[0]
 
 
 def _recentred(scorer: "GuardedScorer", embedded: Bundle, weights: np.ndarray) -> Recentring:
@@ -84,7 +83,9 @@ def _is_one_person(
     onward = doubles and (lambda some, speeds: scorer.embed(doubles(rows[some], speeds)))
     speakers = scorer._enroll_guarded(sample, Groups.unnamed(len(rows)), onward, alone=True)
     scores = scorer._guarded(sample, speakers)
-    return bool(np.median(scores[~np.eye(len(rows), dtype=bool)]) > _ONE_PERSON)
+    assert scorer._strangers is not None
+    limit = min(_ONE_PERSON, _ONE_PERSONS_SHARE * scorer._strangers.lead)
+    return bool(np.median(scores[~np.eye(len(rows), dtype=bool)]) > limit)
 
 
 def _too_little(what: str) -> ValueError:

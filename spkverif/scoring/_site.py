@@ -11,7 +11,8 @@ a test would score against a stranger who was recorded like the speaker. A speak
 - ``probe``, that recording embedded, and ``doubles``: both only for some speakers;
 - ``reach``: in place of doubles, the lift of a wholly novel test vector.
 
-The constants were chosen on held-out training speakers, under simulated rooms, lines and noises.
+The constants were chosen on held-out training speakers and a sample of TIMIT, under simulated
+rooms, lines and noises.
 """
 
 from functools import partial
@@ -28,9 +29,10 @@ _DOUBLES_GAINS, _NOVELTY_GAIN = (1.3, 1.15), 1.6  # either shows only part of a 
 # No single recording shows the rest of a place: its accent, say, or the words said there. The
 # margin for that keeps a model of one corpus at its false-alarm rate on another. It is a share of
 # the targets' lead, up to a limit, and sets in gradually, so that low scores stay as they are.
-_UNSEEN_SHARES, _MAX_UNSEEN = (0.0, 0.27), 1.75
+_UNSEEN_SHARE, _MAX_UNSEEN = 0.27, 1.75
+_LEAST_UNSEEN = (0.25, 1.35)  # for audio; the first is also all that little range can spare
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
-_PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 0.75)  # among peers, only a lift that stands out counts
+_PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
 _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
 _APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
@@ -38,10 +40,11 @@ _LEAST_ROOM = 0.4
 # Under a shift this large, the place's own noise hides the long tail of look-alike voices. The
 # thresholds allow for that tail, so they need no margin then, and a little less spread.
 _SWAMPED, _LOST_TAIL = (2.0, 4.5), 0.1
-_DISTRUST = 0.7
-_PRIOR_PAIRS = 15.0  # the weight of the expected spread against the measured one
-_SPREAD_PER_SHIFT = 0.3  # a place that lifts scores also spreads them, up to `_MAX_PRIOR_SHIFT`
-_MAX_PRIOR_SHIFT = 2.0
+_DISTRUST, _MAX_DISTRUSTED_SHIFT = 0.7, 2.0
+_PRIOR_PAIRS = 6.0  # the weight of the expected spread against the measured one
+# A room or a line, which doubles show, lifts all scores alike. What they miss, such as an accent,
+# lifts some more than others.
+_SPREAD_PER_UNSEEN, _MAX_UNSEEN_SHIFT = 0.6, 1.0
 _SPEAKER_SHARE = 0.4  # of a score's variance that is due to who was enrolled, and not to the pair
 # Deviations above the median from which two labels are taken for one person: if their score has
 # this lead over their other scores, and in any case.
@@ -65,22 +68,25 @@ def _room(lift: Any, own: Any) -> Any:
     return np.clip(1 - lift / np.maximum(own, 1), _LEAST_ROOM, 1)
 
 
-def corrected(scores: np.ndarray, lifts: np.ndarray, site: Bundle, lead: float) -> np.ndarray:
-    """Correct scores by their lifts, both (n_tests, n_speakers), and by the speakers' sites.
+def corrected(
+    scores: np.ndarray, lifts: np.ndarray, by_words: np.ndarray, site: Bundle, lead: float
+) -> np.ndarray:
+    """Correct scores by their lifts, all (n_tests, n_speakers), and by the speakers' sites.
 
     `lead` is the typical score of a held-out target trial.
     """
     has_doubles = site["doubles"].part_of
     by_range = partial(np.interp, np.where(has_doubles, site["own"], np.inf), _RANGES)
     leeways = by_range(_PEERS_LEEWAYS) * site["scale"]
-    stands_out = np.maximum(lifts - (site["peer_lift"] + leeways), 0)
+    stands_out = np.maximum(np.maximum(lifts, by_words) - (site["peer_lift"] + leeways), 0)
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    margin = np.clip(by_range(_UNSEEN_SHARES) * lead, 0, _MAX_UNSEEN)
-    unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margin)
+    margin = np.clip(_UNSEEN_SHARE * lead, 0, _MAX_UNSEEN)
+    margins = np.where(has_doubles, by_range(np.maximum(_LEAST_UNSEEN, [0, margin])), margin)
+    unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins)
     gains = np.where(has_doubles, by_range(_DOUBLES_GAINS), _NOVELTY_GAIN)
-    held_back = unseen + gains * np.maximum(lifts, 0)
+    held_back = unseen + gains * (np.maximum(lifts, 0) + by_words)
     alone = (scores - held_back) / _room(held_back, site["own"])
     return among_peers + site["alone"] * (alone - among_peers)
 
@@ -91,12 +97,21 @@ def alone_weights(own_lifts: np.ndarray, trust: float, is_adapted: bool) -> np.n
     return np.maximum(for_want_of_peers, np.interp(own_lifts, _APART, [0, 1]))
 
 
+def _mean_among_others(lifts: np.ndarray) -> float:
+    return max(0.0, (lifts.sum() - lifts.trace()) / max(1, lifts.size - len(lifts)))
+
+
 def settled(
-    site: Bundle, rows: np.ndarray, scores: np.ndarray, lifts: np.ndarray, is_adapted: bool
+    site: Bundle,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    lifts: np.ndarray,
+    by_words: np.ndarray,
+    is_adapted: bool,
 ) -> Bundle:
     """Revise a gallery's sites by the scores and lifts (n, n) among the speakers at `rows`."""
-    shift, scale = gallery_correction(scores)
-    peer_lift = max(0, (lifts.sum() - lifts.trace()) / max(1, lifts.size - len(lifts)))
+    shift, scale = gallery_correction(scores, _mean_among_others(lifts))
+    peer_lift = _mean_among_others(np.maximum(lifts, by_words))
     trust = float(np.interp(len(rows), _PEERS, [0, 1]))
     if is_adapted:  # the weight of `alone` is then too small to keep a few peers out
         shift, scale, peer_lift = trust * shift, 1 + trust * (scale - 1), trust * peer_lift
@@ -116,8 +131,9 @@ def standard_error(n_pairs: float, n_speakers: int) -> float:
     return float(np.sqrt(1 / n_pairs + _SPEAKER_SHARE / n_speakers))
 
 
-def _expected_spread(shift: float, own: float) -> float:
-    return float((1 + _SPREAD_PER_SHIFT * np.clip(shift, 0, _MAX_PRIOR_SHIFT)) * _room(shift, own))
+def _expected_spread(shift: float, lift: float, own: float) -> float:
+    unseen = np.clip(shift - lift, 0, _MAX_UNSEEN_SHIFT)
+    return float((1 + _SPREAD_PER_UNSEEN * unseen) * np.sqrt(_room(shift, own)))
 
 
 def _pairs_of_two_people(scores: np.ndarray, own: float) -> np.ndarray:
@@ -127,7 +143,8 @@ def _pairs_of_two_people(scores: np.ndarray, own: float) -> np.ndarray:
     first, second = np.triu_indices(len(scores), 1)
     pairs, runner_up = both_ways[first, second], np.sort(both_ways, axis=1)[:, -2]
     middle = np.quantile(pairs, 0.5, method="lower")
-    spread = max(_expected_spread(middle, own), middle - np.quantile(pairs, 0.16, method="higher"))
+    below = middle - np.quantile(pairs, 0.16, method="higher")
+    spread = max(_expected_spread(middle, 0, own), below)
     # A place may lift the men alone, say. But then each of them has several such matches.
     is_unrivalled = pairs > np.maximum(runner_up[first], runner_up[second]) + _LEAD * spread
     is_one_person = pairs > middle + np.where(is_unrivalled, *_ONE_PERSON) * spread
@@ -136,10 +153,11 @@ def _pairs_of_two_people(scores: np.ndarray, own: float) -> np.ndarray:
     return np.where(is_one_person, middle + _LEAD * spread, pairs)
 
 
-def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
+def gallery_correction(scores: np.ndarray, lift: float) -> tuple[float, float]:
     """Return the shift and scale that bring strangers back to where they were in training.
 
-    `scores` (n_speakers, n_speakers) are of a recording of each speaker against each speaker.
+    `scores` (n_speakers, n_speakers) are of a recording of each speaker against each speaker,
+    and `lift` is as much of their level as doubles show.
     The correction is never in a stranger's favour, and errs on the strict side where it is unsure.
     """
     if len(scores) < 2:
@@ -147,10 +165,10 @@ def gallery_correction(scores: np.ndarray) -> tuple[float, float]:
     own = np.median(scores.diagonal())
     pairs = _pairs_of_two_people(scores, own)
     shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
-    expected, weight = _expected_spread(shift, own) ** 2, _PRIOR_PAIRS
+    expected, weight = _expected_spread(shift, lift, own) ** 2, _PRIOR_PAIRS
     squares = n_pairs * pairs.var()
     if squares > (n_pairs - 1) * expected:  # which is the more credible, the stranger the place
-        weight /= 1 + _DISTRUST * min(shift, _MAX_PRIOR_SHIFT) ** 2
+        weight /= 1 + _DISTRUST * min(shift, _MAX_DISTRUSTED_SHIFT) ** 2
     scale = np.sqrt((weight * expected + squares) / (weight + n_pairs - 1))
     margin = min(scale * standard_error(n_pairs, len(scores)) / 2, shift / 4)
     swamped = np.interp(shift, _SWAMPED, [0, 1])

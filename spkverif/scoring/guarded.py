@@ -1,7 +1,7 @@
 """Keeping a model's error rates on recordings that are unlike its training data."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,6 +44,14 @@ class Strangers:
     deviation: float
     n_speakers: int
     lead: float  # of the median target, in deviations
+
+
+class _Trials(NamedTuple):
+    """Each is of shape (n_tests, n_speakers), in deviations of the strangers' scores."""
+
+    scores: np.ndarray
+    by_place: np.ndarray  # what each test would score against a stranger of the speaker's place
+    by_words: np.ndarray  # what it gains by saying the words of the speaker's recording
 
 
 class GuardedScorer(HeldOutScorer):
@@ -107,12 +115,20 @@ class GuardedScorer(HeldOutScorer):
     def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
         return super().enroll_speakers(embedded, groups) | {"site": unguarded(len(groups))}
 
-    def _standard(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
-        """Scores (n_tests, n_speakers) on which strangers have mean 0 and deviation 1."""
+    def _word_lifts(
+        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle
+    ) -> np.ndarray:
+        """The lift by shared words that the members' `scores` show, (n_tests, n_speakers)."""
+        return np.zeros(scores[0].shape)
+
+    def _standard(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
+        """Scores on which strangers have mean 0 and deviation 1, and their lifts by words."""
         assert self._strangers is not None
         shift, scale = self._place or (0.0, 1.0)
-        combined = super().score_speakers(embedded, speakers)
-        return ((combined - self._strangers.mean) / self._strangers.deviation - shift) / scale
+        scores = self._member_scores(embedded, speakers)
+        centred = self._combine(scores, embedded, speakers) - self._strangers.mean
+        by_words = self._word_lifts(scores, embedded, speakers)
+        return (centred / self._strangers.deviation - shift) / scale, by_words
 
     def _novel_shares(self, embedded: Bundle) -> np.ndarray:
         if self._novelty is None:
@@ -122,28 +138,31 @@ class GuardedScorer(HeldOutScorer):
     def _novel_lifts(self, embedded: Bundle, reach: np.ndarray) -> np.ndarray:
         return np.sqrt(self._novel_shares(embedded))[:, None] * reach
 
-    def _with_lifts(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
-        """The standard scores, and what each test would score against a stranger of that place."""
+    def _with_lifts(self, embedded: Bundle, speakers: Bundle) -> _Trials:
         site, n_speakers = speakers["site"], n_rows(speakers)
         lifts = self._novel_lifts(embedded, site["reach"])
         rows, doubles = held_rows(site["doubles"])
         if doubles is None:
-            return self._standard(embedded, speakers), lifts
+            scores, by_words = self._standard(embedded, speakers)
+            return _Trials(scores, lifts, by_words)
         # One call scores a test's cohort once, but copies the gallery to put the doubles behind it.
         if n_speakers <= _MAX_COPIED:
-            both = self._standard(embedded, join_rows(_bare(speakers), *doubles))
+            both, by_words = self._standard(embedded, join_rows(_bare(speakers), *doubles))
             scores, of_doubles = np.hsplit(both, [n_speakers])
         else:
-            scores = self._standard(embedded, speakers)
-            of_doubles = self._standard(embedded, join_rows(*doubles))
+            scores, by_words = self._standard(embedded, speakers)
+            of_doubles = self._standard(embedded, join_rows(*doubles))[0]
         lifts[:, rows] = of_doubles.reshape(len(scores), -1, len(rows)).mean(axis=1)
-        return scores, lifts
+        return _Trials(scores, lifts, by_words[:, :n_speakers])
 
     def _guarded(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         """The standard scores, with each speaker's correction."""
         assert self._strangers is not None
-        scores, lifts = self._with_lifts(embedded, speakers)
-        return corrected(scores, lifts, speakers["site"], self._strangers.lead)
+        scores, by_place, by_words = self._with_lifts(embedded, speakers)
+        site = speakers["site"]
+        return corrected(
+            scores, by_place, by_words * site["is_guarded"], site, self._strangers.lead
+        )
 
     def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         if self._strangers is None or not (self._place or speakers["site"]["is_guarded"].any()):
@@ -162,13 +181,13 @@ class GuardedScorer(HeldOutScorer):
         return tuple(take_rows(speakers, own) for own in np.split(places, n_speeds))
 
     def _note_own_lifts(
-        self, probes: Bundle, site: Bundle, rows: np.ndarray, scores: np.ndarray, lifts: np.ndarray
+        self, probes: Bundle, site: Bundle, rows: np.ndarray, trials: _Trials
     ) -> None:
         """Note in `site` what `_with_lifts` gave for the speakers at `rows` and their probes."""
         has_doubles, shares = site["doubles"].part_of[rows] > 0, self._novel_shares(probes)
-        site["own"][rows] = own = scores.diagonal()
+        site["own"][rows] = own = trials.scores.diagonal()
         site["reach"][rows] = np.where(has_doubles, 0, np.sqrt(shares) * own)
-        site["lift"][rows] = np.where(has_doubles, lifts.diagonal(), shares * own)
+        site["lift"][rows] = np.where(has_doubles, trials.by_place.diagonal(), shares * own)
 
     def _enroll_guarded(
         self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
@@ -190,7 +209,7 @@ class GuardedScorer(HeldOutScorer):
             for span in spans(len(chosen), _MAX_PEERS):
                 own, some = take_rows(probes, np.arange(span.start, span.stop)), chosen[span]
                 found = self._with_lifts(own, take_rows(speakers, some))
-                self._note_own_lifts(own, site, some, *found)
+                self._note_own_lifts(own, site, some, found)
             site["alone"][chosen] = alone_weights(site["lift"][chosen], 0, bool(self._place))
         else:
             site["probe"] = sparse_rows(len(groups), chosen, kept)
@@ -205,12 +224,12 @@ class GuardedScorer(HeldOutScorer):
             "site": old | {name: old[name].copy() for name in ("own", "lift", "reach")}
         }
         site = speakers["site"]
-        scores, lifts = self._with_lifts(probes, take_rows(speakers, rows))
-        self._note_own_lifts(probes, site, rows, scores, lifts)
+        trials = self._with_lifts(probes, take_rows(speakers, rows))
+        self._note_own_lifts(probes, site, rows, trials)
         # Without doubles, a lift rests on the reach that has only now been found.
         by_novelty = self._novel_lifts(probes, site["reach"][rows])
-        lifts = np.where(site["doubles"].part_of[rows], lifts, by_novelty)
-        site = settled(site, rows, scores, lifts, bool(self._place))
+        lifts = np.where(site["doubles"].part_of[rows], trials.by_place, by_novelty)
+        site = settled(site, rows, trials.scores, lifts, trials.by_words, bool(self._place))
         if len(rows) > _MAX_PEERS:  # so that a gallery which grows by ones stays light
             is_kept = site["alone"] > 0
             is_kept[rows[_evenly(len(rows), _MAX_PEERS)]] = True

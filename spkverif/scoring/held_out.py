@@ -240,7 +240,8 @@ class HeldOutScorer(Composite):
             "seconds": groups.mean(embedded["seconds"]),
         }
 
-    def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+    def _member_scores(self, embedded: Bundle, speakers: Bundle) -> list[np.ndarray]:
+        """Each member's scores (n_tests, n_speakers), corrected for size and length."""
         members = zip(self.estimators_, embedded["members"], speakers["members"], strict=True)
         counts, sizes = self._members_that_count(embedded, speakers), speakers["size"]
         scores = [
@@ -252,7 +253,10 @@ class HeldOutScorer(Composite):
         if self._length_correction is not None:
             sides = speakers["seconds"], embedded["seconds"][:, None]
             scores = self._length_correction.apply(scores, *sides)
-        return self._combine(scores, embedded, speakers)
+        return scores
+
+    def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        return self._combine(self._member_scores(embedded, speakers), embedded, speakers)
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:
         super()._hold(speakers, classes)

@@ -109,6 +109,28 @@ def test_the_lists_must_name_members(background, names):
         sv.BandFusion(members(), names).fit(background, background.speaker)
 
 
+@pytest.mark.parametrize("wording", [["whole"], {"other": 1}, {"whole": "1"}, {"whole": np.nan}])
+def test_wording_must_give_members_numbers(background, wording):
+    with pytest.raises(ValueError, match="wording of BandFusion"):
+        sv.BandFusion(members(), CHOICES, wording=wording).fit(background, background.speaker)
+
+
+def test_wording_holds_back_only_the_enrolled_trials_that_stand_out(model, background, people):
+    wary = sv.BandFusion(members(), CHOICES, wording={"whole": 1}).fit(
+        background, background.speaker
+    )
+    np.testing.assert_array_equal(wary.transform(people), model.transform(people))
+    scores, lowered = (
+        np.hstack([sv.enroll(m, people.path[k], "ann").transform(people) for k in range(0, 30, 3)])
+        for m in (model, wary)
+    )
+    is_own = people.speaker.to_numpy()[:, None] == people.speaker.to_numpy()[:30:3]
+    is_enrolled = np.arange(len(people))[:, None] == np.arange(0, 30, 3)
+    assert (lowered < scores)[is_enrolled].all()
+    assert (lowered <= scores).all() and (lowered < scores)[~is_own].mean() < 0.02
+    assert 0 < (lowered < scores)[is_own & ~is_enrolled].mean() < 0.5
+
+
 def test_on_narrow_band_training_audio_it_is_a_plain_fusion(background, people):
     X, tests = on_the_line(background), on_the_line(people[:4])
     found = sv.BandFusion(members()[::-1], CHOICES).fit(X, X.speaker)

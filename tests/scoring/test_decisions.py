@@ -60,7 +60,7 @@ def test_identify_keeps_its_rate_per_stranger(calibrated, embeddings, n_enrolled
         model = sv.enroll(calibrated, known, known.table["speaker"])
         rates.append(np.mean(np.not_equal(sv.identify(model, strangers, 0.01), None)))
     # Three people cannot show that the place is a familiar one, so the model is stricter.
-    assert (0.001 if n_enrolled == 3 else 0.005) < np.mean(rates) < 0.02
+    assert (0.0005 if n_enrolled == 3 else 0.005) < np.mean(rates) < 0.02
     assert np.mean(sv.identify(model, known) == known.table["speaker"]) > 0.8
 
 

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
 from spkverif.labels.speakers import Groups
-from spkverif.scoring._site import corrected, gallery_correction, unguarded
+from spkverif.scoring._site import corrected, gallery_correction, settled, unguarded
 
 WIDTH = 96
 SHIFT = np.random.default_rng(7).normal(size=WIDTH) * 0.9
@@ -70,15 +70,32 @@ def test_one_person_is_refused_until_the_model_is_adapted(models, abroad, name):
 def test_a_place_that_lifts_each_gender_apart_is_not_taken_for_repeated_labels():
     gender = np.arange(6) % 2
     scores = np.where(gender[:, None] == gender, 18.0, 6.0) + 30 * np.eye(6)
-    shift, scale = gallery_correction(scores)
+    shift, scale = gallery_correction(scores, 0.0)
     assert (18 - shift) / scale < 2
+
+
+def test_a_shift_that_doubles_do_not_show_is_expected_to_spread_scores():
+    scores = np.random.default_rng(0).normal(3, 1.5, (6, 6)) + 40 * np.eye(6)
+    assert gallery_correction(scores, 0.0)[1] > gallery_correction(scores, 3.0)[1]
+
+
+def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
+    rows, nothing = np.arange(6), np.zeros((6, 6))
+    site = unguarded(6) | {"is_guarded": np.ones(6, bool), "own": np.full(6, 40.0)}
+
+    def loss(among_the_enrolled):
+        found = settled(site, rows, 40 * np.eye(6), nothing, nothing + among_the_enrolled, False)
+        plain, repeated = (corrected(nothing + 8, nothing, nothing + w, found, 7) for w in (0, 4))
+        return np.mean(plain - repeated)
+
+    assert loss(0) > 2 and loss(4) == 0
 
 
 def test_a_lone_speaker_is_held_back_by_a_margin_that_spares_low_scores():
     site = unguarded(1) | {"alone": np.ones(1), "own": np.full(1, 1e9)}
     scores = np.array([[-3.0], [1.0], [2.0], [9.0]])
     for lead, margin in ((4.0, 1.08), (20.0, 1.75)):
-        found = corrected(scores, np.zeros_like(scores), site, lead)
+        found = corrected(scores, 0 * scores, 0 * scores, site, lead)
         np.testing.assert_allclose(found.ravel(), [-3, 1, 1.3, 9 - margin], atol=1e-6)
 
 
