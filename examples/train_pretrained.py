@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("corpora", nargs="+", type=Path, help="tables or folders, wide-band")
     parser.add_argument("--noises", nargs="+", type=Path, help="recordings without speech")
     parser.add_argument("--rooms", nargs="+", type=Path, help="impulse responses")
-    parser.add_argument("--gaussians", type=int, default=256, help="per stream")
+    parser.add_argument("--gaussians", type=int, default=128, help="per stream")
     parser.add_argument("--out", type=Path, default=Path("model.skops"))
     options = parser.parse_args()
 

@@ -314,3 +314,11 @@ def test_notebook(path, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert [output.text for output in outputs if "Warning" in output.get("text", "")] == []
+
+
+def test_same_words_counts_each_kind_of_trial(script):
+    corpus = sv.make_corpus(4, 1, 2, 2.0, channels="mic", sample_rate=16000, distinct=True)
+    corpus.assign(text=["one", "two"] * 4).to_csv("said.csv", index=False)
+    rows = [line.split("|")[2:5] for line in script("same_words.py", "said.csv").splitlines()[2:]]
+    wary, unwary = np.array(rows, float)
+    assert (wary[:2] <= unwary[:2]).all() and wary[2] < 50

@@ -34,7 +34,7 @@ def test_it_is_the_recipe_as_it_stands(model):
     def settings(estimator):
         return {k: v for k, v in estimator.get_params().items() if np.isscalar(v) or v is None}
 
-    assert settings(model) == settings(sv.recipes.default(256))
+    assert settings(model) == settings(sv.recipes.default())
 
 
 def test_each_call_gives_a_model_of_its_own(model):

@@ -11,7 +11,7 @@ MODEL_FILE = Path(__file__).with_name("model.skops")
 def load_pretrained() -> Augmented:
     """Return the ready model: fitted and calibrated, with nobody enrolled.
 
-    It is ``recipes.default(256)``, trained on 340 speakers of English, and comes with
+    It is ``recipes.default()``, trained on 340 speakers of English, and comes with
     the package. It takes wide-band and telephone audio at any sample rate.
 
     Returns

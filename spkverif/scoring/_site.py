@@ -88,6 +88,8 @@ def corrected(
     gains = np.where(has_doubles, by_range(_DOUBLES_GAINS), _NOVELTY_GAIN)
     held_back = unseen + gains * (np.maximum(lifts, 0) + by_words)
     alone = (scores - held_back) / _room(held_back, site["own"])
+    # A few peers cannot vouch for a place, but they can show that it lifts scores.
+    alone = np.where(site["has_peers"], np.minimum(alone, among_peers), alone)
     return among_peers + site["alone"] * (alone - among_peers)
 
 

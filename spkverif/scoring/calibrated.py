@@ -20,7 +20,7 @@ from .fusion import ScoreFusion
 from .guarded import GuardedScorer
 
 _AMPLE_SECONDS = 9.0
-_FLOOR_PER_LIFT, _MAX_FLOOR = 0.1, 0.5
+_FLOOR_PER_LIFT, _MAX_FLOOR = 0.2, 0.6
 
 
 class RatioScorer(GuardedScorer):

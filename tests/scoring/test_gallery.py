@@ -91,6 +91,13 @@ def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
     assert loss(0) > 2 and loss(4) == 0
 
 
+def test_three_people_are_held_to_the_lift_that_they_show():
+    nothing = np.zeros((3, 3))
+    site = unguarded(3) | {"is_guarded": np.ones(3, bool), "own": np.full(3, 40.0)}
+    site = settled(site, np.arange(3), 4 + 36 * np.eye(3), nothing, nothing, False)
+    assert (corrected(nothing + 4, nothing, nothing, site, 7) <= 0).all()
+
+
 def test_a_lone_speaker_is_held_back_by_a_margin_that_spares_low_scores():
     site = unguarded(1) | {"alone": np.ones(1), "own": np.full(1, 1e9)}
     scores = np.array([[-3.0], [1.0], [2.0], [9.0]])
