@@ -29,7 +29,7 @@ def write_current_version():
     few_cepstra = sv.FrontEnd(sv.MFCC(4))
     default = sv.recipes.default(2).set_params(max_sources=3)
     streams = default.estimator.estimators[4:6]
-    default.estimator.set_params(estimators=streams, telephone=["line"])
+    default.estimator.set_params(estimators=streams, telephone=["line"], wording={"bass": 1})
     models = {
         "default": default,
         "gmm_svm": sv.recipes.gmm_svm(2),

@@ -1,8 +1,6 @@
 """Fusion that leaves out the members whose part of the spectrum a trial lacks."""
 
-import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,12 +19,11 @@ from ..labels.speakers import Groups, original_rows
 from ..scoring._calibration import Calibration
 from ..scoring._fold_trials import embed_each
 from ..trials.rule import Pairs
+from ._wording import MAX_WORD_LIFT, check_wording, wording_lines
 from .fusion import LinearFusion
 
 _LEAST_WIDE = 0.9  # of the training recordings
 _MATCHED_QUANTILES = (0.5, 0.99)
-_USUAL_WORDING = 0.85  # the share of held-out target trials that are not held back for their words
-_MAX_WORD_LIFT = 5.0  # deviations; about what a stranger gains by repeating a whole sentence
 
 
 def _embed_rows(
@@ -86,8 +83,9 @@ class BandFusion(LinearFusion):
     wording : dict of str to float, optional
         Guards `enroll` and `compare` against a stranger who says the enrolled words. Give members
         that such a stranger fools most a positive weight, and those fooled least a negative one.
-        The sum is of their standardised scores, apart for the `telephone` members and the others.
-        Where it exceeds that of 85 % of the held-out target trials, the excess is held back.
+        Their standardised scores are summed, apart for the `telephone` members and the others.
+        What the sum exceeds that of 85 % of the held-out target trials by is held back. For
+        `adapt` to keep it right, these members must end in a score norm such as `SNorm`.
     cv, prior, pooling, strict, train_on
         As in `LinearFusion`.
 
@@ -166,15 +164,7 @@ class BandFusion(LinearFusion):
                 f"telephone and narrow of BandFusion must list some, but not all, of its members "
                 f"{sorted(names)}, not {self.telephone!r} and {self.narrow!r}."
             )
-        wording = {} if self.wording is None else self.wording
-        if not isinstance(wording, Mapping) or not all(
-            name in names and isinstance(weight, Real) and math.isfinite(weight)
-            for name, weight in wording.items()
-        ):
-            raise ValueError(
-                f"wording of BandFusion must be a dict from some of its members {sorted(names)} "
-                f"to numbers, not {wording!r}."
-            )
+        check_wording(self.wording, names)
         if isinstance(X, Features | Statistics | Vectors):
             raise TypeError(
                 f"BandFusion listens to audio, but was given {type(X).__name__}. Begin each "
@@ -213,21 +203,17 @@ class BandFusion(LinearFusion):
         scales = (tails[0] - middles[0]) / np.maximum(tails - middles, 1e-12)[1:]
         self.narrow_coef_ = scales[:, None] * weights[1:]
         self.narrow_intercept_ = self.intercept_ + middles[0] - scales * middles[1:]
-        self._learn_wording(scores[~pairs.target], scores[pairs.target & pairs.allowed])
+        self.wording_coef_, self.wording_intercept_ = wording_lines(
+            self._wording_by_band(), scores[~pairs.target], scores[pairs.target & pairs.allowed]
+        )
         return scores @ self.coef_ + self.intercept_
 
-    def _learn_wording(self, nontargets: np.ndarray, targets: np.ndarray) -> None:
-        """Both are scores of shape (n_trials, n_members)."""
-        names, bands = list(self._in_use()), self._members_by_band()
+    def _wording_by_band(self) -> np.ndarray:
+        """The weights of `wording` that count in each band, (n_bands, n_members)."""
+        names = list(self._in_use())
         weights = np.array([(self.wording or {}).get(name, 0.0) for name in names])
-        deviations = nontargets.std(axis=0)
-        weights = weights / np.where(deviations > 0, deviations, np.inf) * bool(len(targets))
-        self.wording_coef_ = np.zeros((len(bands), len(names)))
-        for band in range(len(bands)):
-            own = bands[-1 if band else 0]
-            self.wording_coef_[band, own] = weights[own]
-        sums = (targets if len(targets) else nontargets) @ self.wording_coef_.T
-        self.wording_intercept_ = -np.quantile(sums, _USUAL_WORDING, axis=0)
+        is_line = np.isin(names, list(self.telephone))
+        return weights * np.array([~is_line, is_line, is_line] if self.by_band_ else [~is_line])
 
     def _needs(self, bands: np.ndarray) -> np.ndarray:
         """Whether each member scores a test of each band against these bands, (n_members, 3)."""
@@ -245,6 +231,8 @@ class BandFusion(LinearFusion):
         return self._embed(X, np.ones((len(self.estimators_), len(BANDS)), bool))
 
     def _embed_against(self, X: Any, speakers: Bundle) -> Bundle:
+        if not self.by_band_:
+            return self.embed(X)
         if speakers is EACH_OTHER:
             own = [self._needs(np.array([band]))[:, band] for band in range(len(BANDS))]
             return self._embed(X, np.column_stack(own), among_themselves=True)
@@ -300,4 +288,4 @@ class BandFusion(LinearFusion):
     ) -> np.ndarray:
         lines = self.wording_coef_, self.wording_intercept_
         excess = _on_own_lines(scores, *lines, embedded["band"], speakers["band"])
-        return excess.clip(0, _MAX_WORD_LIFT)
+        return excess.clip(0, MAX_WORD_LIFT)

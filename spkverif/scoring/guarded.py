@@ -127,7 +127,7 @@ class GuardedScorer(HeldOutScorer):
         shift, scale = self._place or (0.0, 1.0)
         scores = self._member_scores(embedded, speakers)
         centred = self._combine(scores, embedded, speakers) - self._strangers.mean
-        by_words = self._word_lifts(scores, embedded, speakers)
+        by_words = self._word_lifts([own / scale for own in scores], embedded, speakers)
         return (centred / self._strangers.deviation - shift) / scale, by_words
 
     def _novel_shares(self, embedded: Bundle) -> np.ndarray:

@@ -9,7 +9,6 @@ from sklearn.svm import SVC
 
 import spkverif as sv
 from spkverif.scoring import svm
-from spkverif.trials.rule import score_trials
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,7 +100,7 @@ def test_trials_scored_through_the_impostors_equal_those_of_enrolled_planes(dtyp
     model = sv.SupervectorSVM().fit(background.astype(dtype), y)
     rows, names = draw(n_rows, 1, 50, seed=1)
     tests, models = np.random.default_rng(0).integers(n_rows, size=(2, 10 * n_rows))
-    scores = score_trials(model, model.embed(rows), names.astype(str), tests, models)
+    scores = model._score_among(model.embed(rows), names.astype(str), tests, models)
     expected = sv.enroll(model, rows, names).transform(rows)[tests, models]
     np.testing.assert_allclose(scores, expected, atol=1e-5)
 
@@ -115,7 +114,7 @@ def test_a_subclass_is_enrolled_and_scored_by_its_own_hooks():
     plain, flipped = sv.SupervectorSVM().fit(X, y), Flipped().fit(X, y)
     np.testing.assert_allclose(flipped.transform(X), -plain.transform(X))
     trials = X, y.astype(str), np.arange(12), np.arange(12)[::-1]
-    np.testing.assert_allclose(score_trials(flipped, *trials), -score_trials(plain, *trials))
+    np.testing.assert_allclose(flipped._score_among(*trials), -plain._score_among(*trials))
 
 
 @pytest.mark.parametrize("max_impostors", [None, 8])
