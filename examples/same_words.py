@@ -17,8 +17,12 @@ import spkverif as sv
 
 def acceptances(model, corpus) -> np.ndarray:
     """Whether each recording passes for each, of shape (n_tests, n_enrolled)."""
-    alone = (sv.enroll(model, path, "enrolled") for path in corpus.path)
-    return np.column_stack([sv.verify(m, corpus, "enrolled", false_alarm=0.01) for m in alone])
+    embedded, columns = model.embed(corpus), []
+    for path in corpus.path:
+        alone = sv.enroll(model, path, "enrolled")
+        scores = alone.score_speakers(embedded, alone.speakers_)  # `transform` would read them anew
+        columns.append(scores >= sv.decision_thresholds(alone, false_alarm=0.01))
+    return np.hstack(columns)
 
 
 def main() -> None:

@@ -25,12 +25,14 @@ from ..containers.bundles import Bundle, sparse_rows
 # Doubles show more of a place in a model with little range up to a recording's own score, such as
 # PLDA or a neural network. The pairs here are for such a model, and for one with a wide range.
 _RANGES = (7.0, 10.0)
-_DOUBLES_GAINS, _NOVELTY_GAIN = (1.3, 1.15), 1.6  # either shows only part of a room or a noise
+_DOUBLES_GAIN, _NOVELTY_GAIN = 1.3, 1.6  # either shows only part of a room or a noise
+_DOUBLES_LEEWAYS = (0.0, 0.5)  # a true speaker scores a little against their doubles anywhere
 # No single recording shows the rest of a place: its accent, say, or the words said there. The
-# margin for that keeps a model of one corpus at its false-alarm rate on another. It is a share of
-# the targets' lead, up to a limit, and sets in gradually, so that low scores stay as they are.
-_UNSEEN_SHARE, _MAX_UNSEEN = 0.27, 1.75
-_LEAST_UNSEEN = (0.25, 1.35)  # for audio; the first is also all that little range can spare
+# margin for that keeps a model of one corpus at its false-alarm rate on another. It grows with the
+# targets' lead, and sets in gradually, so that low scores stay as they are.
+_LEADS = (0.0, 3.0, 6.5)
+_MARGINS = {"novelty": (0.0, 0.8, 1.75), "doubles": (1.75, 1.75, 2.15)}
+_MARGIN_OF_LITTLE_RANGE = 0.25
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
 _ALONE_IF_ADAPTED = 0.25
@@ -82,11 +84,11 @@ def corrected(
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    margin = np.clip(_UNSEEN_SHARE * lead, 0, _MAX_UNSEEN)
-    margins = np.where(has_doubles, by_range(np.maximum(_LEAST_UNSEEN, [0, margin])), margin)
+    by_novelty, by_doubles = (np.interp(lead, _LEADS, own) for own in _MARGINS.values())
+    margins = np.where(has_doubles, by_range((_MARGIN_OF_LITTLE_RANGE, by_doubles)), by_novelty)
     unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins)
-    gains = np.where(has_doubles, by_range(_DOUBLES_GAINS), _NOVELTY_GAIN)
-    held_back = unseen + gains * (np.maximum(lifts, 0) + by_words)
+    seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0) + by_words
+    held_back = unseen + np.where(has_doubles, _DOUBLES_GAIN, _NOVELTY_GAIN) * seen
     alone = (scores - held_back) / _room(held_back, site["own"])
     # A few peers cannot vouch for a place, but they can show that it lifts scores.
     alone = np.where(site["has_peers"], np.minimum(alone, among_peers), alone)

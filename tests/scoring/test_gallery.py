@@ -101,7 +101,7 @@ def test_three_people_are_held_to_the_lift_that_they_show():
 def test_a_lone_speaker_is_held_back_by_a_margin_that_spares_low_scores():
     site = unguarded(1) | {"alone": np.ones(1), "own": np.full(1, 1e9)}
     scores = np.array([[-3.0], [1.0], [2.0], [9.0]])
-    for lead, margin in ((4.0, 1.08), (20.0, 1.75)):
+    for lead, margin in ((3.0, 0.8), (20.0, 1.75)):
         found = corrected(scores, 0 * scores, 0 * scores, site, lead)
         np.testing.assert_allclose(found.ravel(), [-3, 1, 1.3, 9 - margin], atol=1e-6)
 
