@@ -108,3 +108,18 @@ def fill_cepstra(
         for lane in range(min(LANES, len(out) - frame)):
             for c in range(n_cepstra + with_energy):
                 out[np.uintp(frame + lane), c] = tile[np.uintp(c * LANES + lane)]
+
+
+@filling_kernel
+def fill_deltas(features: np.ndarray, width: int) -> None:
+    """Fill each block of `width` columns with the slope, over five frames, of the one before."""
+    last = len(features) - 1
+    for left in range(0, features.shape[1] - width, width):
+        for t in range(last + 1):
+            far_back, back = np.uintp(max(t - 2, 0)), np.uintp(max(t - 1, 0))
+            ahead, far_ahead = np.uintp(min(t + 1, last)), np.uintp(min(t + 2, last))
+            for i in range(width):
+                c = np.uintp(left + i)
+                near = features[ahead, c] - features[back, c]
+                far = features[far_ahead, c] - features[far_back, c]
+                features[t, np.uintp(left + width + i)] = (near + far + far) * np.float32(0.1)

@@ -14,17 +14,10 @@ from ..containers.data import Features
 from ..containers.validation import check_choice, check_number
 from ._audio import Audio, open_audio
 from ._base import AudioPart, map_recordings
-from ._cepstral_kernels import Plan, fill_cepstra
+from ._cepstral_kernels import Plan, fill_cepstra, fill_deltas
 from ._fft import fft_tables
 from ._filter_banks import WINDOWS, mel_triangles
 from .recordings import Recording, split_corpus
-
-
-def _slopes(values: np.ndarray) -> np.ndarray:
-    """Give the slope of each column of `values` (n_frames, D), over five frames."""
-    padded = values.take(np.arange(-2, len(values) + 2), axis=0, mode="clip")
-    near, far = padded[3:-1] - padded[1:-3], padded[4:] - padded[:-4]
-    return (near + far + far) * np.float32(0.1)
 
 
 class Cepstra(AudioPart):
@@ -102,8 +95,8 @@ class Cepstra(AudioPart):
             self._fill(samples, audio, out[frames], width)
 
         audio.map_frames(fill, length, step, lead=1)
-        for left in range(0, width * deltas, width):
-            out[:, left + width : left + 2 * width] = _slopes(out[:, left : left + width])
+        if deltas:
+            fill_deltas(out, width)
         return out
 
     def _fill(self, samples: np.ndarray, audio: Audio, out: np.ndarray, width: int) -> None:
