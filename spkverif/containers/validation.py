@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
+from .._compute.parallel import spans, thread_map
 from .data import Features, Statistics, Vectors, recording_name, table_of
 
 _FORMS = ("recordings", "Features", "Statistics", "vectors")
 _STEP_AFTER_FORM = ("FrontEnd()", "GMMUBM()", "MAPAdapter() or IVector()")
+_VALUES_PER_TASK = 2**21
 
 
 def check_number(
@@ -145,6 +147,11 @@ def as_statistics(step: object, X: Any) -> Statistics:
     return X
 
 
+@np.errstate(invalid="ignore", over="ignore")
+def _squared_lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(np.vecdot(vectors, vectors))
+
+
 def as_vectors(step: object, X: Any, *, reset: bool, used_as: Any = float) -> np.ndarray:
     """Return `X` as a finite float32 or float64 matrix; `reset` records its width on `step`.
 
@@ -158,8 +165,8 @@ def as_vectors(step: object, X: Any, *, reset: bool, used_as: Any = float) -> np
         array = validate_data(
             step, array, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
         )
-    with np.errstate(invalid="ignore", over="ignore"):
-        squares = np.vecdot(array, array)
+    blocks = (array[rows] for rows in spans(len(array), 1 + _VALUES_PER_TASK // array.shape[1]))
+    squares = np.concatenate(thread_map(_squared_lengths, list(blocks)))
     # Scorers multiply vectors and add many such products up, all of which must stay finite.
     limit = min(float(np.finfo(kind).max) for kind in (array.dtype, used_as)) ** 0.4
     if not (is_sound := squares <= limit**2).all():
