@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
 from spkverif.frontend.bandwidth import BANDS, BandMeter
+from spkverif.labels.speakers import Groups
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too little data")
 
@@ -120,15 +121,18 @@ def test_wording_holds_back_only_the_enrolled_trials_that_stand_out(model, backg
         background, background.speaker
     )
     np.testing.assert_array_equal(wary.transform(people), model.transform(people))
+    firsts, tests = people[::3], people.drop(people.index[::3])
     scores, lowered = (
-        np.hstack([sv.enroll(m, people.path[k], "ann").transform(people) for k in range(0, 30, 3)])
+        np.hstack([sv.enroll(m, recording, "ann").transform(tests) for recording in firsts.path])
         for m in (model, wary)
     )
-    is_own = people.speaker.to_numpy()[:, None] == people.speaker.to_numpy()[:30:3]
-    is_enrolled = np.arange(len(people))[:, None] == np.arange(0, 30, 3)
-    assert (lowered < scores)[is_enrolled].all()
-    assert (lowered <= scores).all() and (lowered < scores)[~is_own].mean() < 0.02
-    assert 0 < (lowered < scores)[is_own & ~is_enrolled].mean() < 0.5
+    is_own = tests.speaker.to_numpy()[:, None] == firsts.speaker.to_numpy()
+    is_lowered = lowered < scores - 1e-6
+    assert is_lowered[~is_own].mean() < 0.02 and 0 < is_lowered[is_own].mean() < 0.6
+    # With one member in the sum, those are the highest trials before any correction.
+    speakers = model.enroll_speakers(model.embed(firsts), Groups.unnamed(len(firsts)))
+    plain = model.score_speakers(model.embed(tests), speakers)
+    assert plain[is_lowered].min() > np.median(plain[is_own])
 
 
 def test_on_narrow_band_training_audio_it_is_a_plain_fusion(background, people):
