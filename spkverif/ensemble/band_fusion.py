@@ -284,8 +284,8 @@ class BandFusion(LinearFusion):
         return _on_own_lines(scores, weights, offsets, embedded["band"], speakers["band"])
 
     def _word_lifts(
-        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle
+        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle, scale: float
     ) -> np.ndarray:
-        lines = self.wording_coef_, self.wording_intercept_
+        lines = self.wording_coef_ / scale, self.wording_intercept_
         excess = _on_own_lines(scores, *lines, embedded["band"], speakers["band"])
         return excess.clip(0, MAX_WORD_LIFT)

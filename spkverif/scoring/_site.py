@@ -31,7 +31,7 @@ _DOUBLES_LEEWAYS = (0.0, 0.5)  # a true speaker scores a little against their do
 # margin for that keeps a model of one corpus at its false-alarm rate on another. It grows with the
 # targets' lead, and sets in gradually, so that low scores stay as they are.
 _LEADS = (0.0, 3.0, 6.5)
-_MARGINS = {"novelty": (0.0, 0.8, 1.75), "doubles": (1.75, 1.75, 2.15)}
+_NOVELTY_MARGINS, _DOUBLES_MARGINS = (0.0, 0.8, 1.75), (1.75, 1.75, 2.15)
 _MARGIN_OF_LITTLE_RANGE = 0.25
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
@@ -84,8 +84,8 @@ def corrected(
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    by_novelty, by_doubles = (np.interp(lead, _LEADS, own) for own in _MARGINS.values())
-    margins = np.where(has_doubles, by_range((_MARGIN_OF_LITTLE_RANGE, by_doubles)), by_novelty)
+    by_doubles = by_range((_MARGIN_OF_LITTLE_RANGE, np.interp(lead, _LEADS, _DOUBLES_MARGINS)))
+    margins = np.where(has_doubles, by_doubles, np.interp(lead, _LEADS, _NOVELTY_MARGINS))
     unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins)
     seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0) + by_words
     held_back = unseen + np.where(has_doubles, _DOUBLES_GAIN, _NOVELTY_GAIN) * seen

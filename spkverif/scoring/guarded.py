@@ -116,9 +116,9 @@ class GuardedScorer(HeldOutScorer):
         return super().enroll_speakers(embedded, groups) | {"site": unguarded(len(groups))}
 
     def _word_lifts(
-        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle
+        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle, scale: float
     ) -> np.ndarray:
-        """The lift by shared words that the members' `scores` show, (n_tests, n_speakers)."""
+        """The lift by shared words (n_tests, n_speakers) in the members' `scores` over `scale`."""
         return np.zeros(scores[0].shape)
 
     def _standard(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +127,7 @@ class GuardedScorer(HeldOutScorer):
         shift, scale = self._place or (0.0, 1.0)
         scores = self._member_scores(embedded, speakers)
         centred = self._combine(scores, embedded, speakers) - self._strangers.mean
-        by_words = self._word_lifts([own / scale for own in scores], embedded, speakers)
+        by_words = self._word_lifts(scores, embedded, speakers, scale)
         return (centred / self._strangers.deviation - shift) / scale, by_words
 
     def _novel_shares(self, embedded: Bundle) -> np.ndarray:
