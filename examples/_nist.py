@@ -40,7 +40,7 @@ class Task:
     key: pd.DataFrame | None
 
     @classmethod
-    def read(cls, options: argparse.Namespace, training_lists: list[Path], index: Path) -> "Task":
+    def read(cls, options: argparse.Namespace, training_lists: list[Path], index: Path) -> Task:
         trials = sv.read_trials(index)
         enrollment = {m: ids for p in training_lists for m, ids in sv.read_enrollment(p).items()}
         if unknown := sorted(set(trials.model) - enrollment.keys()):

@@ -31,7 +31,7 @@ class Bench:
     parts: list[tuple[sv.Statistics, sv.Statistics]]
 
     @classmethod
-    def train(cls, features: list[sv.Features], n_components: int, pooled: bool = False) -> "Bench":
+    def train(cls, features: list[sv.Features], n_components: int, pooled: bool = False) -> Bench:
         """With `pooled`, one UBM serves both genders. Impostors are always of one gender."""
         background, held_out = features
         shared = sv.GMMUBM(n_components).fit(background) if pooled else None
@@ -71,7 +71,7 @@ class Bench:
         ids, trials = chosen.index[chosen], result.trials
         return self.result(trials[trials.model.isin(ids) & trials.test.isin(ids)])
 
-    def changed(self, background: Callable | None = None, test: Callable | None = None) -> "Bench":
+    def changed(self, background: Callable | None = None, test: Callable | None = None) -> Bench:
         """Return a bench whose statistics went through these functions."""
         return Bench(
             [(background(B) if background else B, test(X) if test else X) for B, X in self.parts]

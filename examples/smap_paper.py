@@ -190,7 +190,7 @@ class NodeGain(TransformerMixin, BaseEstimator):
         self.axes = axes
         self.share = share
 
-    def fit(self, X: Any, y: Any = None) -> "NodeGain":
+    def fit(self, X: Any, y: Any = None) -> NodeGain:
         inside = self._along(X).var(axis=0).sum()
         self.found_share_ = found = float(inside / X.var(axis=0).sum())
         self.gain_ = math.sqrt(self.share / (1 - self.share) * (1 - found) / found)

@@ -6,13 +6,11 @@ A shard's function uses `thread_map` for the cores of whichever machine it lands
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib.parallel import get_active_backend
 
 from .parallel import spans
-
-Result = TypeVar("Result")
 
 
 def _client() -> Any:
@@ -51,7 +49,7 @@ def keep_on_workers(load: Callable[[Any], Any], items: Sequence[Any]) -> list[An
         return [client.submit(load, item, pure=False) for item in items]
 
 
-def cluster_map(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+def cluster_map[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """Return ``[function(item) for item in items]``; items may come from `keep_on_workers`."""
     results = keep_on_workers(function, items)
     client = _client()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -18,9 +18,6 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller f
 from threadpoolctl import ThreadpoolController
 
 from .progress import progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_PRODUCT_PIECES = 16
 _MULTIPLICATIONS_PER_PIECE = 100_000_000
@@ -107,7 +104,7 @@ def n_threads() -> int:
         return max(1, min([_n_cores(), *_threads.blas_threads]) - _threads.n_mapping)
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> list[Result]:
     """Return ``[function(item) for item in items]``, computed on threads.

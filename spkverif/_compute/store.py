@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import threading
 import time
 import uuid
 import zlib
@@ -17,8 +16,6 @@ import numpy as np
 
 # File times advance in ticks of up to this long, in nanoseconds, on the usual file systems.
 _CLOCK_TICK = 20_000_000
-# NumPy parses headers with `ast`, which early releases of Python 3.11 cannot run in two threads.
-_HEADER_LOCK = threading.Lock()
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}(?:-([0-9a-f]{8})-(\d{1,9}))?\.partial")
 _ABANDONED_SECONDS = 24 * 3600
@@ -121,8 +118,7 @@ def is_intact(path: Path) -> bool:
 
 
 def _mapped(path: str) -> np.ndarray:
-    with _HEADER_LOCK:
-        return np.asarray(np.load(path, mmap_mode="r"))
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 @dataclass(frozen=True)
@@ -134,13 +130,13 @@ class StoredArray:
     modified_ns: int
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "StoredArray":
+    def at(cls, path: str | os.PathLike[str]) -> StoredArray:
         """Refer to an existing file. A damaged one raises ValueError or EOFError."""
         path = os.path.abspath(path)
         return cls(path, _mapped(path).shape, os.stat(path).st_mtime_ns)
 
     @classmethod
-    def write(cls, path: str | os.PathLike[str], array: np.ndarray) -> "StoredArray":
+    def write(cls, path: str | os.PathLike[str], array: np.ndarray) -> StoredArray:
         """Store `array` atomically, and sealed."""
         with atomic_path(path) as partial:
             with partial.open("wb") as file:

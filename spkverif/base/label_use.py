@@ -130,7 +130,7 @@ def _reads_second_argument(code: CodeType) -> bool:
         name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
     else:
         return False
-    # From Python 3.13 on, one instruction may load two names.
+    # One instruction may load two names.
     return name in code.co_cellvars or any(
         name in (op.argval if isinstance(op.argval, tuple) else [op.argval])
         for op in dis.get_instructions(code)

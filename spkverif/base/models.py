@@ -3,7 +3,7 @@
 import copy
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -21,7 +21,6 @@ from .scorer import Doubles, Scorer
 
 #: Remembers what a step made of an input, so that members which start alike share the work.
 Memo = dict[tuple[int, Any], Any]
-Result = TypeVar("Result")
 
 
 def _last_step(pipeline: Pipeline) -> int:
@@ -142,11 +141,11 @@ def _fingerprint(step: Any) -> Any:
         return step._sharing_key()
     try:
         return joblib.hash(step)
-    except (pickle.PicklingError, TypeError):  # it holds a lambda, say, so it equals only itself
+    except pickle.PicklingError, TypeError:  # it holds a lambda, say, so it equals only itself
         return id(step)
 
 
-def map_sharing(
+def map_sharing[Result](
     function: Callable[[Any, Any, Memo], Result], models: list[Any], inputs: list[Any], fitted: bool
 ) -> list[Result]:
     """Call ``function(model, input, memo)``; models that start alike on one input share a memo.

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -32,8 +32,6 @@ from ..metrics.costs import Cost
 from ._hooks import check_hooks
 
 _TESTS_PER_BLOCK = 512
-Embedded = TypeVar("Embedded", bound=Rows)
-Speakers = TypeVar("Speakers", bound=Rows)
 #: In place of speakers: the rows will be enrolled, but scored only against each other.
 EACH_OTHER: Bundle = object()
 
@@ -55,12 +53,12 @@ Doubles = Callable[[np.ndarray, np.ndarray], Bundle]
 class Recentring:
     """A scorer that is centred on a new place, and how to carry its old bundles over."""
 
-    scorer: "Scorer"
+    scorer: Scorer
     embedded: Callable[[Bundle], Bundle] = lambda embedded: embedded
     speakers: Callable[[Bundle], Bundle] = lambda speakers: speakers
 
 
-class Scorer(ClassifierMixin, TransformerMixin, BaseEstimator, Generic[Embedded, Speakers]):
+class Scorer[Embedded: Rows, Speakers: Rows](ClassifierMixin, TransformerMixin, BaseEstimator):
     """Base class of the scorers, and of your own.
 
     A subclass writes `score_speakers`, and any of `learn_background`, `embed` and

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import joblib
 import numpy as np
@@ -23,8 +23,6 @@ from .callers import pipelines_handing
 from .steps import is_foreign, parts_of, runs_users_code, trial_outputs
 from .tables import FITS, USES, recovered
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
-Output = TypeVar("Output")
 _N_MARKED = 32
 
 
@@ -33,7 +31,7 @@ def origin_of(X: Any) -> tuple[str, ...]:
     return X.origin if isinstance(X, CONTAINERS) else ()
 
 
-def made_by(step: object, X: Any, output: Output) -> Output:
+def made_by[Output](step: object, X: Any, output: Output) -> Output:
     """Mark `output` as what `step` made of `X`, which must come from the usual steps."""
     check_origin(step, X)
     if isinstance(output, CONTAINERS):
@@ -57,7 +55,7 @@ def all_or_nothing(step: object, X: Any) -> Iterator[None]:
         raise
 
 
-def learns(state: Callable[[Any], Any]) -> Callable[[Fit], Fit]:
+def learns[Fit: Callable[..., Any]](state: Callable[[Any], Any]) -> Callable[[Fit], Fit]:
     """Make a transformer's `fit` all or nothing, and set ``fingerprint_`` from ``state(step)``.
 
     Equal fits must have equal states, since they may stand in for each other.

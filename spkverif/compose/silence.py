@@ -1,7 +1,7 @@
 """Letting a batch go on without its recordings that hold no speech."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from ..containers.speech import NoSpeechError
 from .callers import warn_caller
 from .reading import reading_once
 
-Result = TypeVar("Result")
 SCORED_AS_NOBODY = "Scores are -inf for"
 
 
@@ -20,7 +19,7 @@ def warn_of_silence(error: NoSpeechError, outcome: str) -> None:
 
 
 @reading_once()
-def skipping_silence(
+def skipping_silence[Result](
     work: Callable[[Any, Any], Result], X: Any, outcome: str
 ) -> tuple[Result, np.ndarray | slice]:
     """Call ``work(recordings, their rows in X)`` on those with speech, and warn of the others.

@@ -7,20 +7,25 @@ and joining rows is written once, here.
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .data import Features, Statistics, Vectors, are_all, take
 
 #: What a bundle can be. Each scorer narrows it, as in ``Scorer[np.ndarray, np.ndarray]``.
-Rows: TypeAlias = (
-    "np.ndarray | Features | Statistics | Vectors | list[np.ndarray] | Partition"
-    " | tuple[Any, ...] | dict[str, Any]"
+type Rows = (
+    np.ndarray
+    | Features
+    | Statistics
+    | Vectors
+    | list[np.ndarray]
+    | Partition
+    | tuple[Any, ...]
+    | dict[str, Any]
 )
 #: The bundle of a scorer whose class is not known, such as a wrapper's member.
-Bundle: TypeAlias = Any
-Nested = TypeVar("Nested")
+type Bundle = Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ def has_rows(bundle: Bundle, count: int) -> bool:
     return hasattr(bundle, "__len__") and getattr(bundle, "ndim", 1) > 0 and len(bundle) == count
 
 
-def take_rows(bundle: Nested, rows: np.ndarray) -> Nested:
+def take_rows[Nested](bundle: Nested, rows: np.ndarray) -> Nested:
     """Choose rows by index."""
     if are_all(rows, n_rows(bundle)):
         return bundle
@@ -81,7 +86,7 @@ def _taken(part: Any, rows: np.ndarray) -> Any:
     return Partition(part_of, parts)
 
 
-def join_rows(first: Nested, *others: Nested) -> Nested:
+def join_rows[Nested](first: Nested, *others: Nested) -> Nested:
     """Put the rows of several bundles one after the other."""
     return map_parts(_joined, first, *others) if others else first
 

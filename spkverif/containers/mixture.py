@@ -59,7 +59,7 @@ class Mixture:
             raise ValueError(f"The weights of a mixture must sum to 1, not {weights.sum():g}.")
         return cls(weights, means, variances)
 
-    def check_same(self, other: "Mixture", step: object) -> None:
+    def check_same(self, other: Mixture, step: object) -> None:
         """Refuse statistics that were taken with another UBM than the one `step` learnt on."""
         if other is not self and not (
             other.means.shape == self.means.shape

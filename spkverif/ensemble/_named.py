@@ -17,7 +17,7 @@ class NamedMembers(HeldOutScorer):
         """The members, or nothing if they are malformed: only `fit` may complain."""
         try:
             return {name: member for name, member in self.estimators if hasattr(member, "fit")}
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return {}
 
     def _in_use(self) -> dict[str, Any]:

@@ -131,7 +131,7 @@ class TrialList:
     model_ids: np.ndarray
 
     @classmethod
-    def join(cls, trials: Any, enrollment: Any, corpus: pd.DataFrame) -> "TrialList":
+    def join(cls, trials: Any, enrollment: Any, corpus: pd.DataFrame) -> TrialList:
         """Check every id before any work is done."""
         table = read_trials(trials) if isinstance(trials, str | os.PathLike) else trials
         if not isinstance(table, pd.DataFrame) or not {"model", "test"} <= set(table):

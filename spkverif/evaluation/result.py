@@ -165,7 +165,7 @@ class Result:
         values = pd.DataFrame({"value": self._figures(self._roc)})
         return values.join(_intervals(self.resampled))
 
-    def compare(self, baseline: "Result") -> pd.DataFrame:
+    def compare(self, baseline: Result) -> pd.DataFrame:
         """Compare with another system's result on the same trials, in any order.
 
         Returns
@@ -257,13 +257,13 @@ class Result:
         names = [side + name for name in columns or [SPEECH_SECONDS] for side in ("", "test_")]
         return pd.DataFrame({name: self._column(name) for name in names}).astype(float)
 
-    def rescored(self, scores: Any) -> "Result":
+    def rescored(self, scores: Any) -> Result:
         """Return the result of other scores (n_trials,) on the same trials, such as a fusion's."""
         trials = self.trials.assign(score=np.asarray(scores, float))
         costs = [self.cost, *self.other_costs]
         return Result(trials, costs, self._corpus, self._speakers, self._rows, self._seconds)
 
-    def with_cost(self, cost: CostLike | Sequence[CostLike]) -> "Result":
+    def with_cost(self, cost: CostLike | Sequence[CostLike]) -> Result:
         """Return the same scores at another cost, or at a list of costs."""
         return Result(self.trials, cost, self._corpus, self._speakers, self._rows, self._seconds)
 

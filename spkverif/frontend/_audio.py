@@ -6,8 +6,8 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self, TypeVar
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import soundfile
@@ -22,7 +22,6 @@ from ..io._sources import as_floats
 from ..io.audio import rate_of, read_samples
 from .recordings import Recording, existing_paths
 
-Result = TypeVar("Result")
 Reader = Callable[[int, int], np.ndarray]
 
 BLOCK_SAMPLES = 2**18
@@ -45,10 +44,10 @@ class Audio:
     n_samples: int
     read: Reader
     seconds: float  # of the source, which a distortion may have stretched
-    other_side: "Audio | None" = None
+    other_side: Audio | None = None
     _found: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
-    def once(self, measure: Callable[..., Result], *settings: Hashable) -> Result:
+    def once[Result](self, measure: Callable[..., Result], *settings: Hashable) -> Result:
         """Give ``measure(self, *settings)``, which all who analyse this audio share."""
         if (key := (measure, *settings)) not in self._found:
             self._found[key] = measure(self, *settings)
@@ -73,7 +72,7 @@ class Audio:
             )
         return 1 + (self.n_samples - length) // step
 
-    def map_frames(
+    def map_frames[Result](
         self, function: Callable[[np.ndarray, slice], Result], length: int, step: int, lead: int = 0
     ) -> list[Result]:
         """Call ``function(samples, frames)`` on blocks of frames, on threads.
@@ -123,22 +122,20 @@ class Decoded:
         self.lock = threading.Lock()  # for the rows that share it
         self._sides: dict[tuple[int, int], Audio] = {}
 
+    @cached_property
     def opened(self) -> tuple[Reader, tuple[int, ...], int, int]:
-        """Give a reader of all channels, their shape, their rate, and the channel that is meant."""
-        # `cached_property` would hold one lock for all recordings before Python 3.12.
-        if not hasattr(self, "_opened"):
-            read, shape, rate = _open_source(self.recording)
-            if not shape[0]:
-                name = self.recording.name
-                raise ValueError(f"There are no samples in {name}: it is empty. Remove it.")
-            self._opened = read, shape, rate, _choose_channel(self.recording, read, shape, rate)
-        return self._opened
+        """A reader of all channels, their shape, their rate, and the channel that is meant."""
+        read, shape, rate = _open_source(self.recording)
+        if not shape[0]:
+            name = self.recording.name
+            raise ValueError(f"There are no samples in {name}: it is empty. Remove it.")
+        return read, shape, rate, _choose_channel(self.recording, read, shape, rate)
 
     def side(self, column: int, rate: int, hold: bool = False) -> Audio:
         """Give one channel at `rate`; with `hold`, in memory however long it is."""
         if (column, rate) in self._sides:
             return self._sides[column, rate]
-        recording, (read, (n_samples, _), own_rate, _) = self.recording, self.opened()
+        recording, (read, (n_samples, _), own_rate, _) = self.recording, self.opened
 
         def read_side(first: int, last: int) -> np.ndarray:
             return _as_floats(read(first, last)[:, column], recording)
@@ -162,7 +159,7 @@ class OpenRecording:
         """Give the audio at `rate`, or at its own rate if that is None."""
         recording, decoded = self.recording, self._decoded
         with decoded.lock:
-            _, (_, n_channels), own_rate, channel = decoded.opened()
+            _, (_, n_channels), own_rate, channel = decoded.opened
             rate, distortion = rate or own_rate, recording.distortion
             side = decoded.side(channel, rate, hold=distortion is not None)
             has_other = with_other_side and n_channels == 2 and recording.channel is not None
@@ -225,7 +222,7 @@ def _open_long_file(path: str, recording: Recording) -> tuple[Reader, tuple[int,
             is_seekable = header.format in _SEEKABLE and header.seekable()
             rate, n_frames, n_channels = header.samplerate, header.frames, header.channels
         segment = span_of(recording.start, recording.end, rate, n_frames)
-    except (soundfile.LibsndfileError, TypeError, ValueError):
+    except soundfile.LibsndfileError, TypeError, ValueError:
         return None  # `read_samples` knows more formats, and explains what is wrong.
     # A FLAC stream of unknown length claims 2**63 - 1 frames.
     if not is_seekable or n_frames >= 2**62:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
@@ -18,8 +18,6 @@ from ..containers.validation import check_number
 from ._audio import lowest_rate
 from ._function_digest import function_digest
 from .recordings import Recording, existing_paths, split_corpus
-
-Result = TypeVar("Result")
 
 
 class Part(NonTabularMixin, SequenceOutputMixin, TransformerMixin, BaseEstimator):
@@ -97,7 +95,7 @@ class AudioPart(Part):
         return int(self.frame_length * rate + 0.5), int(self.frame_step * rate + 0.5)
 
 
-def map_recordings(
+def map_recordings[Result](
     function: Callable[[Recording], Result], recordings: Sequence[Recording]
 ) -> list[Result]:
     """Apply a picklable function to each recording, on the cluster if there is one."""

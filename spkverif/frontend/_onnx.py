@@ -43,7 +43,7 @@ class OnnxNetwork:
     rate: int
 
     @classmethod
-    def read(cls, name: str | os.PathLike[str], inputs: str, rate: int) -> "OnnxNetwork":
+    def read(cls, name: str | os.PathLike[str], inputs: str, rate: int) -> OnnxNetwork:
         """Read a network, and check that it takes `inputs` of audio at `rate`."""
         graph = read_network(name)
         from_extra("onnxruntime")

@@ -63,7 +63,7 @@ class AudioReader(Part):
         """Give a value that is equal for readers whose results are."""
         return self
 
-    def _condition_for(self, other: "AudioReader") -> Condition:
+    def _condition_for(self, other: AudioReader) -> Condition:
         """Tell after which of this reader's results the work of `other` is worth doing ahead."""
         return None
 

@@ -168,7 +168,7 @@ def _read_ctm(identities: tuple[tuple, ...], ignore: frozenset[str]) -> Transcri
                     continue
                 try:
                     start, duration, word = float(fields[2]), float(fields[3]), fields[4]
-                except (IndexError, ValueError):
+                except IndexError, ValueError:
                     start = duration = math.nan
                 if not (0 <= start < math.inf and 0 <= duration < math.inf):
                     raise ValueError(

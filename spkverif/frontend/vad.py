@@ -86,11 +86,11 @@ class VAD(AudioPart):
         detect = partial(self._transform_one, self._prepared(recordings))
         return map_recordings(detect, recordings)
 
-    def _transform_one(self, vad: "VAD", recording: Recording) -> np.ndarray:
+    def _transform_one(self, vad: VAD, recording: Recording) -> np.ndarray:
         audio = open_audio(recording, getattr(self, "sample_rate_", None), vad._needs_other_side())
         return vad._mask(audio, *self._framing(audio.rate))
 
-    def _prepared(self, recordings: list[Recording]) -> "VAD":
+    def _prepared(self, recordings: list[Recording]) -> VAD:
         """Give the detector for these recordings, or raise before any audio is read."""
         return self
 

@@ -30,7 +30,7 @@ class Moments:
     sums: np.ndarray  # (C, order * D): of x and x**2, with x relative to the centre
     log_likelihood: float
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(
             np.add(self.counts, other.counts, dtype=np.float64),
             np.add(self.sums, other.sums, dtype=np.float64),

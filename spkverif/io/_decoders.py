@@ -61,7 +61,7 @@ def decode(
         sound = soundfile.SoundFile(
             (name if os.name == "nt" else os.fsencode(name)) if name else file
         )
-    except (soundfile.LibsndfileError, TypeError):  # the second for the name *.raw
+    except soundfile.LibsndfileError, TypeError:  # the second for the name *.raw
         return _decode_with_av(file, start, end, n_claimed)
     with sound:
         # libsndfile misjudges the length of a streamed FLAC, and of MPEG audio but a plain MP3.

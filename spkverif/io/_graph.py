@@ -103,7 +103,7 @@ def _take_apart(value: Any, trusted: dict[str, Any]) -> tuple[Any, ...]:
     if hasattr(value, "__qualname__") and not inspect.ismethod(value):
         resolve(name_of(value), trusted, as_value=True)
         return "named", name_of(value)
-    if kind.__module__ in ("sklearn._loss._loss", "_loss"):  # the second in scikit-learn 1.7
+    if kind.__module__ == "sklearn._loss._loss":
         return "loss", kind.__name__, value.__reduce__()[1] if hasattr(value, "power") else ()
 
     resolve(name_of(kind), trusted)

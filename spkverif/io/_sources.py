@@ -60,7 +60,7 @@ def _contents(file: Any, name: str) -> bytes:
     try:
         position = file.tell()
         file.seek(0)
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         _PIPES[file] = bytes(file.read()) or _PIPES.get(file, b"")
         return _PIPES[file]
     contents = bytes(file.read())

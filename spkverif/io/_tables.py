@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,6 @@ _PADDING = " \t\n\xa0\u202f\u3000\u200b\ufeff"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 BOOLEANS = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-Value = TypeVar("Value")
 #: The other names of each column, best first, without punctuation and with spaces between them.
 Aliases = Mapping[str, str]
 
@@ -67,7 +66,7 @@ def lines_of(text: str) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def by_id(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+def by_id[Value](pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
     """Make a dict, in which no entry may hide another."""
     entries: dict[str, Value] = {}
     for key, value in pairs:

@@ -70,7 +70,7 @@ def _find(name: str) -> Any:
             return _own(name)
         if _IMPORTABLE.fullmatch(module) and not _BARRED.search(module):
             return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         raise TypeError(f"it holds {name}, which this installation does not have") from None
     return None
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from ._tables import by_id, reading
 from .corpus import list_recordings
 
 Sources = str | os.PathLike | Iterable[str | os.PathLike] | Mapping[Any, Any]
-Corpus: TypeAlias = pd.DataFrame | str | os.PathLike | None
+type Corpus = pd.DataFrame | str | os.PathLike | None
 _ID_NAMES = ("id", "ids", "keys", "utts", "utt_ids", "paths")
 
 

@@ -121,7 +121,9 @@ def commonest_condition_rows(conditions: Sequence[Condition], labels: np.ndarray
 def key_matches(key: Any, columns: list[str], condition: Condition) -> bool:
     """Whether a user's key, one value or a tuple with one per column, means `condition`."""
     if isinstance(key, tuple):
-        return len(key) == len(columns) and tuple(map(as_text, columns, key)) == condition
+        return (
+            len(key) == len(columns) and tuple(map(as_text, columns, key, strict=True)) == condition
+        )
     return any(as_text(c, key) == value for c, value in zip(columns, condition, strict=True))
 
 

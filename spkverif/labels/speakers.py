@@ -144,7 +144,7 @@ class Groups:
     names: np.ndarray  # (n_groups,) who each is, as text; kept out of their impostors and cohort
 
     @classmethod
-    def by_label(cls, labels: np.ndarray, names: np.ndarray | None = None) -> "Groups":
+    def by_label(cls, labels: np.ndarray, names: np.ndarray | None = None) -> Groups:
         """One group per label, in sorted order. `names` gives the person behind each row."""
         index, unique = pd.factorize(labels, sort=True)
         if names is None:
@@ -152,12 +152,12 @@ class Groups:
         return cls(index, names[np.unique(index, return_index=True)[1]])
 
     @classmethod
-    def one_each(cls, names: np.ndarray) -> "Groups":
+    def one_each(cls, names: np.ndarray) -> Groups:
         """Every recording alone."""
         return cls(np.arange(len(names)), names)
 
     @classmethod
-    def unnamed(cls, n_recordings: int) -> "Groups":
+    def unnamed(cls, n_recordings: int) -> Groups:
         """Every recording alone, and of nobody among the impostors or the cohort."""
         return cls.one_each(np.full(n_recordings, ""))
 
@@ -173,7 +173,7 @@ class Groups:
         """The rows of each group."""
         return np.split(np.argsort(self.index, kind="stable"), np.cumsum(self.sizes)[:-1])
 
-    def subset(self, chosen: np.ndarray) -> tuple[np.ndarray, "Groups"]:
+    def subset(self, chosen: np.ndarray) -> tuple[np.ndarray, Groups]:
         """Return the rows of the `chosen` groups (ascending), and their grouping."""
         rows = np.flatnonzero(np.isin(self.index, chosen))
         return rows, Groups(np.searchsorted(chosen, self.index[rows]), self.names[chosen])

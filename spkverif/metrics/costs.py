@@ -69,7 +69,7 @@ def as_cost(cost: CostLike) -> Cost:
         if isinstance(cost, str):
             return _NAMED_COSTS[cost.strip().lower()]
         checked = Cost(*map(float, cost))
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise ValueError(
             f"cost must be (c_miss, c_fa, p_target) or one of {list(_NAMED_COSTS)}, got {cost!r}."
         ) from None

@@ -292,7 +292,7 @@ def check_trials(is_target: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, n
     if labels.dtype != bool:
         try:
             numbers = labels.astype(np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             numbers = np.array([x if isinstance(x, int | np.bool_) else np.nan for x in labels])
         invalid = (numbers != 0) & (numbers != 1)
         if invalid.any():

@@ -67,7 +67,7 @@ class Tail:
     n_trials: int
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Tail":
+    def of(cls, scores: np.ndarray) -> Tail:
         """Summarise non-target scores."""
         rates = np.geomspace(min(0.1, _LEAST_ERRORS / len(scores)), 1, 200)
         return cls(np.log(rates), np.quantile(scores, 1 - rates), len(scores))
@@ -102,7 +102,7 @@ class Calibration:
     strangers: Tail  # of any gender
 
     @classmethod
-    def none(cls, weights: np.ndarray) -> "Calibration":
+    def none(cls, weights: np.ndarray) -> Calibration:
         """A weighted sum of the members, which has no thresholds."""
         tail = Tail(np.empty(0), np.empty(0), 0)
         return cls(weights, 0.0, 0.0, np.inf, False, tail, tail)
@@ -115,7 +115,7 @@ class Calibration:
         pairs: Pairs,
         scores: np.ndarray,
         members: np.ndarray,
-    ) -> "Calibration":
+    ) -> Calibration:
         """Fuse the columns `members` of `scores` (n_pairs, n_members); `names` are per row."""
         weights, trials = np.zeros(scores.shape[1]), pairs.allowed
         chosen, is_ratio = scores[trials][:, members], bool(pairs.target[trials].any())

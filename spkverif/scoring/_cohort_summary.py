@@ -27,7 +27,7 @@ class CohortSummary:
     @classmethod
     def learn(
         cls, cohort: np.ndarray, speakers: np.ndarray, n_axes: int
-    ) -> tuple["CohortSummary", np.ndarray]:
+    ) -> tuple[CohortSummary, np.ndarray]:
         """Also returns what to score against: the mean's direction and the axes (1 + n_axes, D)."""
         mean = cohort.mean(axis=0)
         variances, axes = principal_axes(cohort, n_axes, tol=0.05)

@@ -140,12 +140,12 @@ class SizeCorrection:
     shifts: np.ndarray  # (n_sizes, n_members)
 
     @classmethod
-    def none(cls, n_members: int) -> "SizeCorrection":
+    def none(cls, n_members: int) -> SizeCorrection:
         """Leave all scores as they are."""
         return cls(np.array([1]), np.ones((1, n_members)), np.zeros((1, n_members)))
 
     @classmethod
-    def learn(cls, folds: list[FoldTrials]) -> "SizeCorrection":
+    def learn(cls, folds: list[FoldTrials]) -> SizeCorrection:
         """Compare the same recordings enrolled together and alone."""
         n_members = folds[0].scores.shape[1]
         sizes, scales, shifts = [1], [np.ones(n_members)], [np.zeros(n_members)]

@@ -41,7 +41,7 @@ class Resizing:
         return isinstance(X, Features | Statistics) and bool((speech_seconds(X) > 0).all())
 
     @classmethod
-    def plan(cls, X: Features | Statistics, names: np.ndarray, rows: np.ndarray) -> "Resizing":
+    def plan(cls, X: Features | Statistics, names: np.ndarray, rows: np.ndarray) -> Resizing:
         """Of some speakers among `rows`: two sessions, whole and cut, and all recordings joined."""
         seconds, sessions = speech_seconds(X), codes(X, "session")
         can_cut = isinstance(X, Features)
@@ -77,7 +77,7 @@ class Resizing:
             return Statistics(np.array(counts), np.array(sums), X.ubm, table)
         frames = [[X[row] for row in sources.tolist()] for sources in self.sources]
         joined = [own[0] if len(own) == 1 else np.concatenate(own) for own in frames]
-        return Features(list(map(_middle, joined, self.shares)), table)
+        return Features(list(map(_middle, joined, self.shares, strict=True)), table)
 
 
 def _middle(frames: np.ndarray, share: float) -> np.ndarray:
@@ -120,7 +120,7 @@ class LengthCorrection:
     learnt_on: tuple[float, float]  # the range of `_known`
 
     @classmethod
-    def learn(cls, scores: np.ndarray, seconds: np.ndarray) -> "LengthCorrection | None":
+    def learn(cls, scores: np.ndarray, seconds: np.ndarray) -> LengthCorrection | None:
         """Learn from non-target scores (n_trials, n_members) and their seconds (n_trials, 2)."""
         if len(scores) < _MIN_TRIALS or not (deviations := scores.std(axis=0)).all():
             return None

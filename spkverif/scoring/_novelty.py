@@ -28,7 +28,7 @@ class Spread:
     rest: float
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> "Spread":
+    def of(cls, vectors: np.ndarray) -> Spread:
         width = vectors.shape[1]
         variances, axes = principal_axes(vectors, min(_MAX_AXES, len(vectors) // 4, width // 2))
         total = vectors.var(axis=0, dtype=np.float64).sum()
@@ -58,7 +58,7 @@ class Novelty:
     usual: np.ndarray  # (2,) distances
 
     @classmethod
-    def learn(cls, X: Any, y: np.ndarray) -> "Novelty | None":
+    def learn(cls, X: Any, y: np.ndarray) -> Novelty | None:
         """Learn from vectors and their speakers. Other input, or too little, gives None."""
         vectors = _as_matrix(X)
         if vectors is None or len(vectors) < _MIN_ROWS or len(set(y.tolist())) < _N_FOLDS:
@@ -79,7 +79,7 @@ class Novelty:
         """The novel share, from 0 to 1, of vectors at these distances: (n_recordings,)."""
         return 1 - (self.usual / np.maximum(distances, self.usual)).min(axis=1)
 
-    def with_place(self, X: Any) -> "Novelty":
+    def with_place(self, X: Any) -> Novelty:
         """Take the distances of these vectors as usual too."""
         there = np.quantile(self.distances(X), _USUAL, axis=0)
         return replace(self, usual=np.maximum(self.usual, there))

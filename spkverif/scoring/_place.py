@@ -1,7 +1,7 @@
 """Centring a calibrated scorer on a new place, from unlabelled recordings."""
 
 import copy
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ._voices import guess_voices
 if TYPE_CHECKING:
     from .guarded import GuardedScorer
 
-Guarded = TypeVar("Guarded", bound="GuardedScorer")
 
 MIN_RECORDINGS = 20
 MIN_VOICES = 5
@@ -25,18 +24,20 @@ _ONE_PERSON, _ONE_PERSONS_SHARE = 2.5, 0.5  # deviations, but at most this much 
 _CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
 
 
-def _among(scorer: "GuardedScorer", embedded: Bundle) -> np.ndarray:
+def _among(scorer: GuardedScorer, embedded: Bundle) -> np.ndarray:
     """The standard scores (n, n) of recordings against each other."""
     speakers = scorer.enroll_speakers(embedded, Groups.unnamed(n_rows(embedded)))
     return scorer._standard(embedded, speakers)[0]
 
 
-def _recentred(scorer: "GuardedScorer", embedded: Bundle, weights: np.ndarray) -> Recentring:
+def _recentred(scorer: GuardedScorer, embedded: Bundle, weights: np.ndarray) -> Recentring:
     """Centre each member on these recordings."""
     members = zip(scorer.estimators_, embedded["members"], strict=True)
     moves = [scorer_of(model)._recentred(z, weights / weights.sum()) for model, z in members]
     moved = copy.copy(scorer)
-    moved.estimators_ = list(map(with_scorer, scorer.estimators_, (m.scorer for m in moves)))
+    moved.estimators_ = list(
+        map(with_scorer, scorer.estimators_, (m.scorer for m in moves), strict=True)
+    )
 
     def move_embedded(rows: Bundle) -> Bundle:
         members = tuple(m.embedded(z) for m, z in zip(moves, rows["members"], strict=True))
@@ -58,7 +59,7 @@ def _recentred(scorer: "GuardedScorer", embedded: Bundle, weights: np.ndarray) -
 
 
 def _held_out_scores(
-    scorer: "GuardedScorer", embedded: Bundle, voices: np.ndarray, weights: np.ndarray
+    scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """Scores and weights (2, n_pairs) of two voices each, from scorers centred on other voices."""
     random, scores = np.random.default_rng(0), []
@@ -75,7 +76,7 @@ def _held_out_scores(
 
 
 def _is_one_person(
-    scorer: "GuardedScorer", embedded: Bundle, voices: np.ndarray, doubles: Doubles | None
+    scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, doubles: Doubles | None
 ) -> bool:
     """Whether the supposed voices match by far more than their place explains."""
     rows = np.sort(np.unique(voices, return_index=True)[1])[:_N_CHECKED]
@@ -95,7 +96,7 @@ def _too_little(what: str) -> ValueError:
     )
 
 
-def adapted_to(scorer: Guarded, X: Any, doubles: Doubles | None) -> Guarded:
+def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, doubles: Doubles | None) -> Guarded:
     """Return a copy of `scorer` that is centred and calibrated on `X`.
 
     Its speakers are carried over, but have yet to be settled again.

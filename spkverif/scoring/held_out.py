@@ -235,7 +235,7 @@ class HeldOutScorer(Composite):
             return z[: len(groups)] if is_left_out else scorer_of(model).enroll_speakers(z, groups)
 
         return {
-            "members": tuple(map(enroll, self.estimators_, embedded["members"])),
+            "members": tuple(map(enroll, self.estimators_, embedded["members"], strict=True)),
             "size": groups.sizes,
             "seconds": groups.mean(embedded["seconds"]),
         }

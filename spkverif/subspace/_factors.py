@@ -57,7 +57,7 @@ class _Expectations:
     log_likelihood: float
     n_recordings: int
 
-    def __add__(self, other: "_Expectations") -> "_Expectations":
+    def __add__(self, other: _Expectations) -> _Expectations:
         return _Expectations(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )

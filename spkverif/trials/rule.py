@@ -39,7 +39,7 @@ class Pairs:
         """Which pairs the trial rule keeps."""
         return self.like_gender & ~self.same_session
 
-    def __getitem__(self, chosen: np.ndarray) -> "Pairs":
+    def __getitem__(self, chosen: np.ndarray) -> Pairs:
         return Pairs(*(values[chosen] for values in vars(self).values()))
 
 

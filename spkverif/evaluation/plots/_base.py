@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-Curve = TypeVar("Curve")
 
 _POINTS_PER_CLASS = 1000
 
@@ -61,7 +60,7 @@ def thinned_thresholds(roc: Roc) -> np.ndarray:
     return np.unique(np.concatenate(chosen))
 
 
-class TrialDisplay(ABC, Generic[Curve]):
+class TrialDisplay[Curve](ABC):
     """A plot of the scored trials of one or more systems."""
 
     _figure_size = (8.6, 4.2)
