@@ -32,7 +32,8 @@ def test_it_is_small_and_holds_no_speaker_and_no_path(model):
 
 def test_it_is_the_recipe_as_it_stands(model):
     def settings(estimator):
-        return {k: v for k, v in estimator.get_params().items() if np.isscalar(v) or v is None}
+        plain = {k: v for k, v in estimator.get_params().items() if np.isscalar(v) or v is None}
+        return {k: v for k, v in plain.items() if not k.endswith("transform_input")}  # not ours
 
     assert settings(model) == settings(sv.recipes.default())
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import spkverif as sv
 from spkverif.io.models import FORMAT_VERSION
@@ -90,6 +92,19 @@ def test_files_hold_no_private_name(version, tmp_path):
     ours = [r for r in records if r[0] == "object" and r[1].startswith("spkverif.")]
     names = {f"{name}.{key}" for _, name, (state,) in ours for key in records[state][1::2]}
     assert len(names) > 200 and [name for name in names if "._" in name] == []
+
+
+def test_only_steps_that_learn_warn_of_another_scikit_learn(embeddings, tmp_path, monkeypatch):
+    X = embeddings()
+    models = [make_pipeline(step, sv.CosineScorer()).fit(X) for step in (Normalizer(), PCA(3))]
+    del models[0].transform_input, models[1][0].whiten  # as if that version had lacked them
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn.base.__version__", "1.0")
+        sv.save(models, tmp_path / "models")
+    with pytest.warns(InconsistentVersionWarning) as caught:
+        plain, reduced = sv.load(tmp_path / "models")
+    assert [warning.message.estimator_name for warning in caught] == ["PCA"]
+    assert "transform_input" in plain.get_params() and reduced.get_params()["pca__whiten"] is False
 
 
 if __name__ == "__main__":

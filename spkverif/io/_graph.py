@@ -19,7 +19,11 @@ import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import Normalizer
 from sklearn.utils import Bunch
 
 from .._compute.store import StoredArray, opened
@@ -32,6 +36,8 @@ _SCALARS = (type(None), bool, int, float, str)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Bunch)}
 _LEAVES = (bytes, np.generic, np.dtype, np.ufunc, np.random.RandomState, np.random.Generator)
+#: These learn nothing, so scikit-learn's warning about another of its versions would be idle.
+_OF_ANY_VERSION = (Pipeline, FrozenEstimator, Normalizer)
 
 
 def _is_leaf(value: Any) -> bool:
@@ -247,6 +253,8 @@ def _set_state(instance: Any, state: Any) -> None:
     check_state(state)
     if type(state) is dict:
         state = _defaults(kind) | loaded_state(kind, state)
+        if kind in _OF_ANY_VERSION:
+            state["_sklearn_version"] = sklearn.__version__
     if state is not None and hasattr(kind, "__setstate__"):
         instance.__setstate__(state)
     else:
@@ -267,8 +275,8 @@ def _set_state(instance: Any, state: Any) -> None:
 
 @functools.cache
 def _defaults(kind: type) -> dict[str, Any]:
-    """The default parameters of one of our estimators, for files from before it had them."""
-    if not (kind.__module__.startswith(OWN) and issubclass(kind, BaseEstimator)):
+    """The default parameters of our or scikit-learn's estimators, for files that lack some."""
+    if not (kind.__module__.startswith((OWN, "sklearn.")) and issubclass(kind, BaseEstimator)):
         return {}
     parameters = inspect.signature(kind).parameters.values()
     return {each.name: each.default for each in parameters if each.default is not each.empty}

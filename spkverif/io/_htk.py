@@ -35,8 +35,8 @@ def read_htk(path: Path) -> np.ndarray:
             )
         if base in (_WAVEFORM, _DISCRETE) or base > _LAST_KIND or kind & _QUANTISED:
             raise ValueError(f"its HTK kind, {kind}, is not one of continuous features.")
-        rows = np.fromfile(file, dtype, n_rows * row_bytes // dtype.itemsize)
-    rows = rows.reshape(n_rows, row_bytes // dtype.itemsize)
+        values = np.fromfile(file, dtype, n_rows * row_bytes // dtype.itemsize)
+    rows = values.reshape(n_rows, row_bytes // dtype.itemsize)
     if compressed:
         # Two float32 vectors take the room of the first four rows.
         scale, offset = rows[:4].reshape(2, -1).view(">f4")

@@ -7,6 +7,7 @@ that of Dehak et al. (2011), cited in `IVector`.
 Symmetric matrices are packed as upper triangles, which halves the large products.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -79,7 +80,7 @@ class Subspace:
     @property
     def matrix(self) -> np.ndarray:
         """T, of shape (C * D, rank)."""
-        return self.loadings.reshape(np.prod(self.loadings.shape[:2]), self.rank)
+        return self.loadings.reshape(math.prod(self.loadings.shape[:2]), self.rank)
 
     def shifts(self, factors: np.ndarray) -> np.ndarray:
         """Return ``T w`` for factors (n, rank), of shape (n, C, D)."""

@@ -105,7 +105,7 @@ def search(frozen, X):
 @pytest.mark.parametrize("step", [InAComprehension(), NeighborhoodComponentsAnalysis(max_iter=1)])
 def test_a_frozen_step_must_tell_whose_labels_it_saw(embeddings, step, use):
     X = embeddings()
-    step = clone(step).fit(X, X.table.speaker.to_numpy())
+    step = clone(step).fit(X, X.table.speaker.factorize()[0])
     with pytest.raises(ValueError, match="does not tell whose"):
         use(FrozenEstimator(step), X)
     step.training_speakers_ = set(X.table.speaker)

@@ -19,7 +19,9 @@ def draw(n_trials=3000):
 def test_weights_equal_scikit_learns(prior):
     scores, is_target = draw()
     weights = np.where(is_target, prior / is_target.mean(), (1 - prior) / (1 - is_target.mean()))
-    theirs = LogisticRegression(C=1e12, tol=1e-10).fit(scores, is_target, sample_weight=weights)
+    theirs = LogisticRegression(alpha=1e-12, tol=1e-10).fit(
+        scores, is_target, sample_weight=weights
+    )
     ours = sv.ScoreFusion(prior, alpha=0).fit(scores, is_target)
     expected = theirs.decision_function(scores) - logit(prior)
     np.testing.assert_allclose(ours.decision_function(scores), expected, atol=1e-4)
