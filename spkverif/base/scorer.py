@@ -1,7 +1,7 @@
 """The base class of everything that enrols speakers and scores recordings against them."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -158,7 +158,11 @@ class Scorer[Embedded: Rows, Speakers: Rows](ClassifierMixin, TransformerMixin, 
         """As `enroll_speakers`, for those who will be decided on: each `alone`, or in a gallery."""
         return self.enroll_speakers(embedded, groups)
 
-    def _settled(self, speakers: Bundle) -> Bundle:
+    def _peers(self, speakers: Bundle) -> list[Any]:
+        """What a gallery shows of its place, for the `beside` of a model like this one."""
+        return []
+
+    def _settled(self, speakers: Bundle, beside: Sequence[Any] = ()) -> Bundle:
         """Let a whole gallery correct for what its speakers' recordings have in common."""
         return speakers
 

@@ -199,8 +199,20 @@ class ByCondition(Composite):
 
         return self._enroll_each(embedded, groups, enroll)
 
-    def _settled(self, speakers: Partition) -> Partition:
-        parts = {k: scorer_of(self._models[k])._settled(own) for k, own in speakers.parts.items()}
+    def _of_other_genders(self, place: int) -> list[int]:
+        """The conditions that differ from this one in gender alone, and so share its rooms."""
+        settings = [
+            [value for name, value in zip(self.columns_, known, strict=True) if name != "gender"]
+            for known in self._known
+        ]
+        return [k for k, own in enumerate(settings) if k != place and own == settings[place]]
+
+    def _settled(self, speakers: Partition, beside: Sequence[Any] = ()) -> Partition:
+        scorers, parts = list(map(scorer_of, self._models)), {}
+        for place, own in speakers.parts.items():
+            others = [k for k in self._of_other_genders(place) if k in speakers.parts]
+            peers = [found for k in others for found in scorers[k]._peers(speakers.parts[k])]
+            parts[place] = scorers[place]._settled(own, peers)
         return Partition(speakers.part_of, parts)
 
     @reading_once()
@@ -217,7 +229,8 @@ class ByCondition(Composite):
         thresholds = np.empty(n_rows(speakers))
         for place, own in speakers.parts.items():
             scorer = scorer_of(self._models[place])
-            levels, outsiders = scorer._thresholds(own, question), self._outsiders[place]
+            with _naming(self.columns_, self._known[place]):
+                levels, outsiders = scorer._thresholds(own, question), self._outsiders[place]
             if question.call == "identify" and question.false_alarm and outsiders is not None:
                 # A voice that is odd for its condition, or mislabelled, matches all outsiders.
                 reached = _reached_by(scorer.score_speakers(outsiders, own), question.false_alarm)
@@ -252,7 +265,7 @@ class ByCondition(Composite):
         scorer._models = [models.get(place, old) for place, old in enumerate(self._models)]
         if hasattr(self, "speakers_"):
             parts = {k: scorer_of(scorer._models[k]).speakers_ for k in self.speakers_.parts}
-            scorer.speakers_ = Partition(self.speakers_.part_of, parts)
+            scorer._hold(scorer._settled(Partition(self.speakers_.part_of, parts)), self.classes_)
         return scorer
 
     def _hold(self, speakers: Partition, classes: np.ndarray) -> None:

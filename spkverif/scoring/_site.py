@@ -15,8 +15,9 @@ The constants were chosen on held-out training speakers and a sample of TIMIT, u
 rooms, lines and noises.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,9 @@ _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
 _ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
+_LEAST_PAIRS = 3  # those of three people
+_USUAL_THRESHOLD = 2.5  # at about 1 % of false alarms
+_ERROR_MARGIN, _MAX_MARGIN = 0.8, 0.25  # in standard errors of a shift, and as a share of it
 _APART = (3.5, 5.0)  # the own lift, after the peers' correction, of someone from another place
 _LEAST_ROOM = 0.4
 # Under a shift this large, the place's own noise hides the long tail of look-alike voices. The
@@ -46,7 +50,7 @@ _DISTRUST, _MAX_DISTRUSTED_SHIFT = 0.7, 2.0
 _PRIOR_PAIRS = 6.0  # the weight of the expected spread against the measured one
 # A room or a line, which doubles show, lifts all scores alike. What they miss, such as an accent,
 # lifts some more than others.
-_SPREAD_PER_UNSEEN, _MAX_UNSEEN_SHIFT = 0.6, 1.0
+_SPREAD_PER_UNSEEN, _MAX_UNSEEN_SHIFT = 0.7, 1.0
 _SPEAKER_SHARE = 0.4  # of a score's variance that is due to who was enrolled, and not to the pair
 # Deviations above the median from which two labels are taken for one person: if their score has
 # this lead over their other scores, and in any case.
@@ -101,22 +105,46 @@ def alone_weights(own_lifts: np.ndarray, trust: float, is_adapted: bool) -> np.n
     return np.maximum(for_want_of_peers, np.interp(own_lifts, _APART, [0, 1]))
 
 
-def _mean_among_others(lifts: np.ndarray) -> float:
-    return max(0.0, (lifts.sum() - lifts.trace()) / max(1, lifts.size - len(lifts)))
+def _mean_lift(lifts: np.ndarray) -> float:
+    return max(0.0, lifts.sum() / max(1, len(lifts)))
+
+
+class Peers(NamedTuple):
+    """What enrolled people show against each other."""
+
+    n_speakers: int
+    own: np.ndarray  # (n_speakers,) the score of each one's own recording
+    pairs: np.ndarray  # (n_pairs,) scores
+    by_place: np.ndarray  # (2 * n_pairs,) lifts
+    by_either: np.ndarray  # (2 * n_pairs,) lifts by the place or by the words
+
+    @classmethod
+    def of(cls, scores: np.ndarray, lifts: np.ndarray, by_words: np.ndarray) -> Peers:
+        """Each (n_speakers, n_speakers) is of a recording of each speaker against each speaker."""
+        own, others = scores.diagonal(), ~np.eye(len(scores), dtype=bool)
+        pairs = _pairs_of_two_people(scores, np.median(own)) if others.any() else np.empty(0)
+        return cls(len(own), own, pairs, lifts[others], np.maximum(lifts, by_words)[others])
+
+    def joined(self, others: Sequence[Peers]) -> Peers:
+        """These and the people of other models, with whom they make no pairs."""
+        sizes, *arrays = zip(self, *others, strict=True)
+        return Peers(sum(sizes), *map(np.concatenate, arrays))
+
+
+def _usual_threshold(correction: tuple[float, float]) -> float:
+    shift, scale = correction
+    return shift + _USUAL_THRESHOLD * scale
 
 
 def settled(
-    site: Bundle,
-    rows: np.ndarray,
-    scores: np.ndarray,
-    lifts: np.ndarray,
-    by_words: np.ndarray,
-    is_adapted: bool,
+    site: Bundle, rows: np.ndarray, peers: Peers, beside: Sequence[Peers], is_adapted: bool
 ) -> Bundle:
-    """Revise a gallery's sites by the scores and lifts (n, n) among the speakers at `rows`."""
-    shift, scale = gallery_correction(scores, _mean_among_others(lifts))
-    peer_lift = _mean_among_others(np.maximum(lifts, by_words))
+    """Revise a gallery's sites by the `peers` at `rows`, and by those of other models `beside`."""
     trust = float(np.interp(len(rows), _PEERS, [0, 1]))
+    # A place lifts another model's scores by about as much, so its people can only add caution.
+    everyone = peers.joined(beside if trust < 1 else ())
+    shift, scale = max(map(gallery_correction, (peers, everyone)), key=_usual_threshold)
+    peer_lift = _mean_lift(everyone.by_either)
     if is_adapted:  # the weight of `alone` is then too small to keep a few peers out
         shift, scale, peer_lift = trust * shift, 1 + trust * (scale - 1), trust * peer_lift
     alone, is_guarded = site["alone"].copy(), site["is_guarded"]
@@ -125,7 +153,7 @@ def settled(
         "shift": shift * is_guarded,
         "scale": np.where(is_guarded, scale, 1.0),
         "peer_lift": peer_lift * is_guarded,
-        "has_peers": is_guarded & (trust > 0),
+        "has_peers": is_guarded & (len(everyone.pairs) >= _LEAST_PAIRS),
         "alone": alone,
     }
 
@@ -157,24 +185,22 @@ def _pairs_of_two_people(scores: np.ndarray, own: float) -> np.ndarray:
     return np.where(is_one_person, middle + _LEAD * spread, pairs)
 
 
-def gallery_correction(scores: np.ndarray, lift: float) -> tuple[float, float]:
+def gallery_correction(peers: Peers) -> tuple[float, float]:
     """Return the shift and scale that bring strangers back to where they were in training.
 
-    `scores` (n_speakers, n_speakers) are of a recording of each speaker against each speaker,
-    and `lift` is as much of their level as doubles show.
     The correction is never in a stranger's favour, and errs on the strict side where it is unsure.
     """
-    if len(scores) < 2:
+    if not len(pairs := peers.pairs):
         return 0.0, 1.0
-    own = np.median(scores.diagonal())
-    pairs = _pairs_of_two_people(scores, own)
+    own, lift = np.median(peers.own), _mean_lift(peers.by_place)
     shift, n_pairs = max(0.0, pairs.mean()), len(pairs)
     expected, weight = _expected_spread(shift, lift, own) ** 2, _PRIOR_PAIRS
     squares = n_pairs * pairs.var()
     if squares > (n_pairs - 1) * expected:  # which is the more credible, the stranger the place
         weight /= 1 + _DISTRUST * min(shift, _MAX_DISTRUSTED_SHIFT) ** 2
     scale = np.sqrt((weight * expected + squares) / (weight + n_pairs - 1))
-    margin = min(scale * standard_error(n_pairs, len(scores)) / 2, shift / 4)
+    error = scale * standard_error(n_pairs, peers.n_speakers)
+    margin = min(_ERROR_MARGIN * error, _MAX_MARGIN * shift)
     swamped = np.interp(shift, _SWAMPED, [0, 1])
     scale = max(_room(shift, own), scale * (1 - _LOST_TAIL * swamped))
     return float(shift + margin * (1 - swamped)), float(scale)

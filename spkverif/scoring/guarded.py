@@ -1,5 +1,6 @@
 """Keeping a model's error rates on recordings that are unlike its training data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +23,7 @@ from ..labels.speakers import Groups
 from ..trials.rule import Pairs
 from ._novelty import Novelty
 from ._place import adapted_to
-from ._site import alone_weights, corrected, settled, unguarded
+from ._site import Peers, alone_weights, corrected, settled, unguarded
 from .held_out import HeldOutScorer
 
 MIN_SPEAKERS = 10  # in the held-out trials
@@ -32,7 +33,7 @@ _MAX_COPIED = 512  # speakers, about as many as a cohort has
 _MAX_DOUBLED = 3  # recordings per speaker
 _DOUBLED_AT_ONCE = 16  # speakers, whose audio is held meanwhile
 #: The lift from which a speaker is not decided on alone. Novelty shows less of it than doubles do.
-_REFUSED_FROM = {"doubles": 7.5, "novelty": 3.0}
+_REFUSED_FROM = {"doubles": 5.5, "novelty": 3.0}
 _REFUSED_SHARE = 0.5  # of the own score, as PLDA has little range above the strangers
 
 
@@ -215,21 +216,29 @@ class GuardedScorer(HeldOutScorer):
             site["probe"] = sparse_rows(len(groups), chosen, kept)
         return speakers
 
-    def _settled(self, speakers: Bundle) -> Bundle:
+    def _among_peers(self, speakers: Bundle) -> tuple[Bundle, Peers] | None:
+        """A copy of the sites with the probes' own lifts, and what the probes show together."""
         rows, probes = held_rows(speakers["site"]["probe"])
         if self._strangers is None or not len(rows):
-            return speakers
+            return None
         old = speakers["site"]
-        speakers = speakers | {
-            "site": old | {name: old[name].copy() for name in ("own", "lift", "reach")}
-        }
-        site = speakers["site"]
+        site = old | {name: old[name].copy() for name in ("own", "lift", "reach")}
         trials = self._with_lifts(probes, take_rows(speakers, rows))
         self._note_own_lifts(probes, site, rows, trials)
         # Without doubles, a lift rests on the reach that has only now been found.
         by_novelty = self._novel_lifts(probes, site["reach"][rows])
         lifts = np.where(site["doubles"].part_of[rows], trials.by_place, by_novelty)
-        site = settled(site, rows, trials.scores, lifts, trials.by_words, bool(self._place))
+        return site, Peers.of(trials.scores, lifts, trials.by_words)
+
+    def _peers(self, speakers: Bundle) -> list[Peers]:
+        return [found[1]] if (found := self._among_peers(speakers)) else []
+
+    def _settled(self, speakers: Bundle, beside: Sequence[Peers] = ()) -> Bundle:
+        if (found := self._among_peers(speakers)) is None:
+            return speakers
+        site, peers = found
+        rows = np.flatnonzero(site["probe"].part_of)
+        site = settled(site, rows, peers, beside, bool(self._place))
         if len(rows) > _MAX_PEERS:  # so that a gallery which grows by ones stays light
             is_kept = site["alone"] > 0
             is_kept[rows[_evenly(len(rows), _MAX_PEERS)]] = True

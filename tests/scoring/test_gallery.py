@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
 from spkverif.labels.speakers import Groups
-from spkverif.scoring._site import corrected, gallery_correction, settled, unguarded
+from spkverif.scoring._site import Peers, corrected, gallery_correction, settled, unguarded
 
 WIDTH = 96
 SHIFT = np.random.default_rng(7).normal(size=WIDTH) * 0.9
@@ -70,13 +70,14 @@ def test_one_person_is_refused_until_the_model_is_adapted(models, abroad, name):
 def test_a_place_that_lifts_each_gender_apart_is_not_taken_for_repeated_labels():
     gender = np.arange(6) % 2
     scores = np.where(gender[:, None] == gender, 18.0, 6.0) + 30 * np.eye(6)
-    shift, scale = gallery_correction(scores, 0.0)
+    shift, scale = gallery_correction(Peers.of(scores, 0 * scores, 0 * scores))
     assert (18 - shift) / scale < 2
 
 
 def test_a_shift_that_doubles_do_not_show_is_expected_to_spread_scores():
     scores = np.random.default_rng(0).normal(3, 1.5, (6, 6)) + 40 * np.eye(6)
-    assert gallery_correction(scores, 0.0)[1] > gallery_correction(scores, 3.0)[1]
+    unseen, seen = (Peers.of(scores, np.full((6, 6), lift), 0 * scores) for lift in (0, 3))
+    assert gallery_correction(unseen)[1] > gallery_correction(seen)[1]
 
 
 def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
@@ -84,7 +85,8 @@ def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
     site = unguarded(6) | {"is_guarded": np.ones(6, bool), "own": np.full(6, 40.0)}
 
     def loss(among_the_enrolled):
-        found = settled(site, rows, 40 * np.eye(6), nothing, nothing + among_the_enrolled, False)
+        peers = Peers.of(40 * np.eye(6), nothing, nothing + among_the_enrolled)
+        found = settled(site, rows, peers, (), False)
         plain, repeated = (corrected(nothing + 8, nothing, nothing + w, found, 7) for w in (0, 4))
         return np.mean(plain - repeated)
 
@@ -94,8 +96,27 @@ def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
 def test_three_people_are_held_to_the_lift_that_they_show():
     nothing = np.zeros((3, 3))
     site = unguarded(3) | {"is_guarded": np.ones(3, bool), "own": np.full(3, 40.0)}
-    site = settled(site, np.arange(3), 4 + 36 * np.eye(3), nothing, nothing, False)
+    site = settled(site, np.arange(3), Peers.of(4 + 36 * np.eye(3), nothing, nothing), (), False)
     assert (corrected(nothing + 4, nothing, nothing, site, 7) <= 0).all()
+
+
+@pytest.mark.parametrize("by", ["gender", "channel"])
+def test_only_the_other_genders_people_speak_for_a_place(embeddings, abroad, by):
+    background = embeddings(240, 3, width=WIDTH, noise=0.9)
+    model = sv.ByCondition(sv.Calibrated(sv.CosineScorer()), by)
+    model.fit(background, background.table["speaker"])
+    known, strangers = (
+        sv.Vectors(X + SHIFT, X.table) for X in (abroad(11, 1, seed=2), abroad(200, 1, seed=1))
+    )
+    kinds = known.table[by].to_numpy()
+    rows = np.r_[0, np.flatnonzero(kinds != kinds[0])]
+    staff = sv.enroll(model, known[rows], known.table["speaker"][rows])
+    if by == "gender":
+        assert accepted(staff, strangers)[:, 0].mean() < 0.025
+        assert accepted(staff, known[:1])[0, 0]
+    else:
+        with pytest.raises(ValueError, match="For channel.*adapt"):
+            accepted(staff, strangers)
 
 
 def test_a_lone_speaker_is_held_back_by_a_margin_that_spares_low_scores():
