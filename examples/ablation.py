@@ -26,7 +26,7 @@ def variants() -> Iterator[tuple[str, object]]:
     yield "No copies at all", sv.recipes.default().estimator
     yield "No speed copies", sv.recipes.default().set_params(speeds=())
     yield "No channel copies", sv.recipes.default().set_params(n_channels=0)
-    yield "NAP 16, not soft NAP", in_every_stream(naptransform=sv.NAPTransform(16))
+    yield "NAP without the occupancies", in_every_stream(occupancynap__weight=0)
     yield "Full mean subtraction", in_every_stream(frontend__normalize=sv.CMN())
     yield "No S-norm", in_every_stream(snorm=sv.CosineScorer())
 

@@ -13,7 +13,7 @@ import spkverif as sv
 def round_large_arrays(model: sv.Augmented) -> None:
     """Round to float16, which a model file then stores in half the space."""
     for stream in model.estimator_.estimators_:
-        for axes in (stream["naptransform"].components_, stream["snorm"]._cohort_tests):
+        for axes in (stream["occupancynap"].components_, stream["snorm"]._cohort_tests):
             axes[...] = axes.astype(np.float16)
 
 

@@ -92,7 +92,7 @@ from .scoring import (
     unenroll,
     verify,
 )
-from .subspace import JFA, Fishervoice, IVector, NAPTransform
+from .subspace import JFA, Fishervoice, IVector, NAPTransform, OccupancyNAP
 
 __version__ = "0.1.0"
 
@@ -127,6 +127,7 @@ __all__ = [
     "Mixture",
     "NAPTransform",
     "NoSpeechError",
+    "OccupancyNAP",
     "PLDA",
     "PLP",
     "Result",

@@ -33,7 +33,7 @@ from .frontend import (
 from .frontend._channel_names import ChannelNames
 from .gmm import GMMUBM, MAPAdapter, SMAPAdapter
 from .scoring import PLDA, Calibrated, CosineScorer, JFAScorer, SNorm, SupervectorSVM, TNorm, ZNorm
-from .subspace import JFA, Fishervoice, IVector, NAPTransform
+from .subspace import JFA, Fishervoice, IVector, NAPTransform, OccupancyNAP
 
 __all__ = ["default", "gmm_svm", "hkpolyu", "hkpolyu_member", "ivector_plda", "smap_voting"]
 
@@ -89,8 +89,7 @@ def _stream(
     return make_pipeline(
         FrontEnd(cepstra, _lenient_vad(decibels), deltas, CMN(keep=keep), max_sample_rate=16000),
         _ubm(n_components).set_params(tol=0.02, max_frames=2500 * n_components),
-        MAPAdapter(relevance_factor=1),
-        NAPTransform(corank=60, soft=True, train_on="subspace?"),
+        OccupancyNAP(MAPAdapter(relevance_factor=0.3), train_on="subspace?"),
         SNorm(CosineScorer(), n_axes=64, train_on="cohort?"),
     )
 

@@ -53,6 +53,7 @@ CASES = [
     Case(sv.IVector(4, n_iter=2), "statistics", {"n_factors": [2, 5]}),
     Case(sv.JFA(3, 2, n_iter=2), "statistics", {"n_channel_factors": [1, 3]}),
     Case(sv.NAPTransform(2), "vectors", {"corank": [1, 8]}),
+    Case(sv.OccupancyNAP(sv.MAPAdapter(), 2), "statistics", {"adapter__relevance_factor": [1, 16]}),
     Case(sv.Fishervoice(3, n_slices=2), "vectors", {"n_components": [2, 4]}),
     Case(sv.ScoreFusion(), "scores", {"prior": [0.1, 0.5]}),
     Case(sv.GMMScorer(sv.GMMUBM(4)), "features", {"ubm__n_components": [2, 4]}),

@@ -66,6 +66,11 @@ CHANGES = [
     (sv.JFAScorer(3, 2), "statistics", JOINT),
     (sv.NAPTransform(3), "vectors", ROWS | dict(corank=1, min_recordings=4, soft=True)),
     (
+        sv.OccupancyNAP(sv.MAPAdapter(), 3),
+        "statistics",
+        ROWS | dict(adapter=sv.SMAPAdapter((2,)), corank=2, weight=0),
+    ),
+    (
         sv.Fishervoice(3, n_slices=2, n_slice_components=6),
         "vectors",
         ROWS

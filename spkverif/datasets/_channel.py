@@ -25,7 +25,8 @@ _N_BANDS = 1024
 _N_RIPPLES = 8
 _LONGEST_ECHO, _LONGEST_REAL_ECHO = 0.6, 2  # in seconds
 _REAL_SHARE = 0.5  # of the rooms and of the noises, where real ones are given
-_SNR, _REAL_SNR = (12, 40), (5, 30)
+_ROOM_SHARE, _NOISE_SHARE, _CODEC_SHARE = 0.4, 0.55, 0.1  # of the random places
+_SNR, _DIRECT_OVER_ECHO = (5, 30), (-6, 18)  # in dB
 
 #: ``draw(random, rate)`` gives the samples of one real noise or impulse response.
 Draw = Callable[[np.random.Generator, int], np.ndarray]
@@ -136,10 +137,10 @@ def in_random_place(
     size = fft.next_fast_len(len(waveform) + int(_LONGEST_ECHO * rate), real=True)
     n_bins, room, noise, snr = size // 2 + 1, None, None, np.inf
     gains = _colouring(random, rate, n_bins, random.uniform(0.6, 3.5))
-    if random.random() < 0.3:
+    if random.random() < _ROOM_SHARE:
         echo = _echo(random, (0.1, _LONGEST_ECHO), rate)
         room = _after_direct_sound(
-            echo * (10 ** (-random.uniform(3, 20) / 20) / np.linalg.norm(echo))
+            echo * (10 ** (-random.uniform(*_DIRECT_OVER_ECHO) / 20) / np.linalg.norm(echo))
         )
         if rooms and has_real_room:
             room = rooms(real, rate)
@@ -148,14 +149,14 @@ def in_random_place(
             size = fft.next_fast_len(max(size, len(waveform) + len(room)), real=True)
             gains = gains[np.arange(size // 2 + 1) * n_bins // (size // 2 + 1)]
             n_bins = len(gains)
-    if random.random() < 0.45:
+    if random.random() < _NOISE_SHARE:
         noise = _white(random, n_bins) * _colouring(random, rate, n_bins, 8)
         snr = random.uniform(*_SNR)
         if noises and has_real_noise:
             sound = noises(real, rate)
             looped = sound.take(real.integers(len(sound)) + np.arange(size), mode="wrap")
-            noise, snr = fft.rfft(looped), real.uniform(*_REAL_SNR)
+            noise = fft.rfft(looped)
     heard = Channel(size, gains, room, noise, snr).record(waveform, len(waveform), size, 0.7)
-    if random.random() < 0.1:
+    if random.random() < _CODEC_SHARE:
         heard = _coded(heard, str(random.choice(_CODECS)))
     return heard / np.float32(0.7)

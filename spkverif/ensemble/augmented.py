@@ -41,8 +41,8 @@ class Augmented(Wrapper):
         The share of its speech that a channel copy keeps, but at least a second. Sessions then
         differ in their words too, as real ones do.
     noises, rooms : folder, corpus table or list of recordings, optional
-        Real noises, and impulse responses of real rooms. Of the channel copies, 45 % get noise and
-        30 % a room, and half of each then take one of these in place of a simulated one. Noises
+        Real noises, and impulse responses of real rooms. Of the channel copies, 55 % get noise and
+        40 % a room, and half of each then take one of these in place of a simulated one. Noises
         are looped, and mixed in at an SNR of 5 to 30 dB. Only `fit` reads them, and a saved model
         holds them as they were given, so files by their names.
     max_sources : int or None, default=500
@@ -150,8 +150,11 @@ class Augmented(Wrapper):
     ) -> Bundle:
         return {"inner": self._inner._enroll_guarded(embedded, groups, doubles, alone)}
 
-    def _settled(self, speakers: Bundle) -> Bundle:
-        return {"inner": self._inner._settled(speakers["inner"])}
+    def _peers(self, speakers: Bundle) -> list[Any]:
+        return self._inner._peers(speakers["inner"])
+
+    def _settled(self, speakers: Bundle, beside: Sequence[Any] = ()) -> Bundle:
+        return {"inner": self._inner._settled(speakers["inner"], beside)}
 
     def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         return self._inner.score_speakers(embedded, speakers["inner"])

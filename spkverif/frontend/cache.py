@@ -13,7 +13,7 @@ from ..io._sources import Source
 from .recordings import Recording
 
 # Raise this whenever the same audio and settings start to give other features.
-FEATURE_VERSION = 1
+FEATURE_VERSION = 2
 
 
 def cached(

@@ -4,5 +4,6 @@ from .fishervoice import Fishervoice
 from .ivector import IVector
 from .jfa import JFA
 from .nap import NAPTransform
+from .occupancy import OccupancyNAP
 
-__all__ = ["JFA", "Fishervoice", "IVector", "NAPTransform"]
+__all__ = ["JFA", "Fishervoice", "IVector", "NAPTransform", "OccupancyNAP"]

@@ -17,7 +17,53 @@ from ._eigen import principal_axes
 _ROWS_PER_BLOCK = 128
 
 
-class NAPTransform(SupervisedTransformer):
+class NuisanceRemover(SupervisedTransformer):
+    """Learns the principal axes of vectors about their speakers' means, and shrinks along them."""
+
+    corank: int
+    min_recordings: int
+    soft: bool
+    train_on: str | None
+
+    def _most_axes(self, width: int, n_speakers: int) -> int:
+        return width - (not self.soft)
+
+    def _learn_axes(self, vectors: np.ndarray, X: Any, y: Any) -> None:
+        """Learn from `vectors` (n, D), which stand for the rows of `X`."""
+        labels = as_labels(self, vectors, y)
+        rows = training_rows(self, X, self.train_on, len(vectors))
+        groups = Groups.by_label(labels[rows])
+        if self.corank:
+            repeated = repeated_speakers(self, groups, self.min_recordings)
+            # Speakers with one recording add nothing, so a few of them are not worth a copy.
+            if self.min_recordings > 2 or np.sum(groups.sizes == 1) > len(rows) / 10:
+                kept, groups = groups.subset(repeated)
+                rows = rows[kept]
+        self.variances_, self.components_ = principal_axes(
+            take(vectors, rows),
+            min(self.corank, self._most_axes(vectors.shape[1], len(groups))),
+            groups,
+            tol=0.05 if self.soft else 1e-4,  # the weak directions, slow to settle, hardly shrink
+        )
+        self.corank_ = len(self.components_)
+        self.gains_ = np.sqrt(self.variances_[-1:] / self.variances_) * bool(self.soft)
+        self.training_speakers_ = np.unique(identities(X, labels)[rows])
+
+    def _without_nuisance(self, vectors: np.ndarray) -> np.ndarray:
+        """Shrink `vectors` (n, D), and keep the first `_n_features_out` columns."""
+        axes, width = self.components_.astype(vectors.dtype, copy=False), self._n_features_out
+        nuisance = matmul(vectors, axes.T) * (1 - self.gains_).astype(vectors.dtype)
+        out = np.empty((len(vectors), width), vectors.dtype)
+
+        def project(rows: slice) -> None:
+            np.matmul(nuisance[rows], axes[:, :width], out=out[rows])
+            np.subtract(vectors[rows, :width], out[rows], out=out[rows])
+
+        thread_map(project, spans(len(out), _ROWS_PER_BLOCK))
+        return out
+
+
+class NAPTransform(NuisanceRemover):
     """Remove, or shrink, the directions in which one speaker's recordings differ most.
 
     Parameters
@@ -80,24 +126,7 @@ class NAPTransform(SupervisedTransformer):
         check_number(self, "corank", integer=True)
         check_number(self, "min_recordings", 2, integer=True)
         vectors = as_vectors(self, X, reset=True)
-        labels = as_labels(self, vectors, y)
-        rows = training_rows(self, X, self.train_on, len(vectors))
-        groups = Groups.by_label(labels[rows])
-        if self.corank:
-            repeated = repeated_speakers(self, groups, self.min_recordings)
-            # Speakers with one recording add nothing, so a few of them are not worth a copy.
-            if self.min_recordings > 2 or np.sum(groups.sizes == 1) > len(rows) / 10:
-                kept, groups = groups.subset(repeated)
-                rows = rows[kept]
-        self.variances_, self.components_ = principal_axes(
-            take(vectors, rows),
-            min(self.corank, vectors.shape[1] - (not self.soft)),
-            groups,
-            tol=0.05 if self.soft else 1e-4,  # the weak directions, slow to settle, hardly shrink
-        )
-        self.corank_ = len(self.components_)
-        self.gains_ = np.sqrt(self.variances_[-1:] / self.variances_) * bool(self.soft)
-        self.training_speakers_ = np.unique(identities(X, labels)[rows])
+        self._learn_axes(vectors, X, y)
         if not self.soft:
             warn_of_ranks(self, corank=self.corank_)
         return self
@@ -110,13 +139,4 @@ class NAPTransform(SupervisedTransformer):
         """Return the vectors without their nuisance part, of shape (n_recordings, n_features)."""
         check_is_fitted(self)
         vectors = as_vectors(self, X, reset=False)
-        axes = self.components_.astype(vectors.dtype, copy=False)
-        nuisance = matmul(vectors, axes.T) * (1 - self.gains_).astype(vectors.dtype)
-        out = np.empty(vectors.shape, vectors.dtype)
-
-        def project(rows: slice) -> None:
-            np.matmul(nuisance[rows], axes, out=out[rows])
-            np.subtract(vectors[rows], out[rows], out=out[rows])
-
-        thread_map(project, spans(len(out), _ROWS_PER_BLOCK))
-        return made_by(self, X, like(X, out))
+        return made_by(self, X, like(X, self._without_nuisance(vectors)))
