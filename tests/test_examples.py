@@ -74,7 +74,7 @@ def test_the_ready_models_script_at_toy_size(script):
     corpus = sv.make_corpus(12, 2, 1, 1.5, channels="mic", sample_rate=16000)
     corpus.to_csv("train.csv", index=False)
     soundfile.write("noise.wav", np.random.default_rng(0).normal(0, 0.1, 8000), 16000)
-    script("train_pretrained.py", "train.csv", "--gaussians", 4, "--noises", "noise.wav")
+    script("train_pretrained.py", "train.csv", "--gaussians", 16, "--noises", "noise.wav")
     model = sv.load("model.skops")
     assert not len(model.classes_) and model.noises is None
     assert sv.enroll(model, corpus, corpus.speaker).score(corpus, corpus.speaker) > 0.9

@@ -112,6 +112,7 @@ def estimators(data: Inputs) -> Jobs:
     on_features = [sv.CMN(), sv.FeatureWarper(), ubm(), sv.GMMScorer(ubm())]
     on_stats = [
         *(sv.MAPAdapter(), sv.SMAPAdapter(), sv.IVector(40), sv.JFA(10, 10), sv.JFAScorer(10, 10)),
+        sv.OccupancyNAP(sv.MAPAdapter()),
         *(sv.Calibrated(_system()), sv.ByCondition(_system(), "gender")),
         *(sv.VotingEnsemble(members), sv.LinearFusion(members)),
         sv.SystemSelector(members, "gender"),
