@@ -10,6 +10,7 @@ tests alike.
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ RECIPES = {
     "load_pretrained()": None,
     "default()": sv.recipes.default,
     "ivector_plda()": sv.recipes.ivector_plda,
-    "hkpolyu(1)": sv.recipes.hkpolyu,
+    **{f"hkpolyu({n})": partial(sv.recipes.hkpolyu, n) for n in (1, 2, 3)},
 }
 RATE, FALSE_ALARM = 16000, 0.01
 N_LONE, N_GALLERIES, N_TESTS, N_NAMED, N_PAIRS, N_UNLABELLED = 60, 30, 100, 30, 60, 100
