@@ -6,7 +6,7 @@ numba does not vectorise FFT butterflies or short fixed loops by itself. `Lanes`
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -26,6 +26,7 @@ BLOCK = 4
 intrinsic: Any = numba.extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_QUAD = ir.VectorType(ir.FloatType(), 4)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FLAGS = ("contract", "nsz")
 # Adding this rounds a float to a whole number, which it leaves in the lowest bits, biased as an
@@ -221,25 +222,33 @@ def transpose(typing: Any, source: Any, first: Any, step: Any, tile: Any, row: A
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source_value, start, stride, tile_value, top = values
-        rows = []
-        for lane in range(LANES):
-            offset = builder.add(start, builder.mul(stride, stride.type(lane)))
-            rows.append(
-                builder.load(_address(context, builder, source, source_value, offset), align=4)
-            )
-        # Four rounds of perfect shuffles transpose a 16 x 16 matrix.
-        half = LANES // 2
-        order = [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
-        masks = _INTEGERS(order[:LANES]), _INTEGERS(order[LANES:])
-        for _ in range(4):
-            rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], mask)
-                for i in range(half)
-                for mask in masks
-            ]
-        for i, value in enumerate(rows):
-            offset = builder.mul(builder.add(top, top.type(i)), top.type(LANES))
-            builder.store(value, _address(context, builder, tile, tile_value, offset), align=4)
+
+        def quad(lane: int, column: int) -> Any:
+            offset = builder.add(builder.mul(stride, stride.type(lane)), stride.type(column))
+            address = _address(context, builder, source, source_value, builder.add(start, offset))
+            return builder.load(builder.bitcast(address, _QUAD.as_pointer()), align=4)
+
+        def shuffled(a: Any, b: Any, order: Sequence[int]) -> Any:
+            mask = ir.VectorType(ir.IntType(32), len(order))(list(order))
+            return builder.shuffle_vector(a, b, mask)
+
+        # Loads put quads in their places, and these move floats only within quads. Crossing them,
+        # as whole-vector shuffles do, is slow without AVX-512.
+        orders = [
+            [q + half + i // 2 + i % 2 * LANES for q in range(0, LANES, 4) for i in range(4)]
+            for half in (0, 2)
+        ]
+        for column in range(0, LANES, 4):
+            rows = []
+            for lane in range(4):
+                a, b, c, d = (quad(lane + q, column) for q in range(0, LANES, 4))
+                halves = shuffled(a, b, range(8)), shuffled(c, d, range(8))
+                rows.append(shuffled(*halves, range(LANES)))
+            for _ in range(2):  # two rounds of perfect shuffles transpose 4 x 4
+                rows = [shuffled(rows[i], rows[i + 2], order) for i in (0, 1) for order in orders]
+            for i, value in enumerate(rows, column):
+                offset = builder.mul(builder.add(top, top.type(i)), top.type(LANES))
+                builder.store(value, _address(context, builder, tile, tile_value, offset), align=4)
 
     return types.none(source, types.intp, types.intp, tile, types.intp), generate
 
