@@ -27,13 +27,14 @@ from ..containers.bundles import Bundle, sparse_rows
 # PLDA or a neural network. The pairs here are for such a model, and for one with a wide range.
 _RANGES = (7.0, 10.0)
 _DOUBLES_GAIN, _NOVELTY_GAIN = 1.3, 1.6  # either shows only part of a room or a noise
+# Doubles show less of it in a model of wide range whose targets have a short lead, such as an SVM.
+_SHORT_LEADS, _GAIN_AT_SHORT_LEAD = (4.5, 6.0), 1.75
 _DOUBLES_LEEWAYS = (0.0, 0.5)  # a true speaker scores a little against their doubles anywhere
 # No single recording shows the rest of a place: its accent, say, or the words said there. The
-# margin for that keeps a model of one corpus at its false-alarm rate on another. It grows with the
-# targets' lead, and sets in gradually, so that low scores stay as they are.
-_LEADS = (0.0, 3.0, 6.5)
-_NOVELTY_MARGINS, _DOUBLES_MARGINS = (0.0, 0.8, 1.75), (1.75, 1.75, 2.15)
-_MARGIN_OF_LITTLE_RANGE = 0.25
+# margin for that keeps a model of one corpus at its false-alarm rate on another. It sets in
+# gradually, so that low scores stay as they are.
+_DOUBLES_MARGINS = (0.25, 2.15)
+_LEADS, _NOVELTY_MARGINS = (0.0, 3.0, 6.5), (0.0, 0.8, 1.75)  # by the targets' lead
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
 _ALONE_IF_ADAPTED = 0.25
@@ -88,11 +89,13 @@ def corrected(
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    by_doubles = by_range((_MARGIN_OF_LITTLE_RANGE, np.interp(lead, _LEADS, _DOUBLES_MARGINS)))
-    margins = np.where(has_doubles, by_doubles, np.interp(lead, _LEADS, _NOVELTY_MARGINS))
+    by_novelty = np.interp(lead, _LEADS, _NOVELTY_MARGINS)
+    margins = np.where(has_doubles, by_range(_DOUBLES_MARGINS), by_novelty)
+    by_lead = np.interp(lead, _SHORT_LEADS, (_GAIN_AT_SHORT_LEAD, _DOUBLES_GAIN))
+    gains = np.where(has_doubles, by_range((_DOUBLES_GAIN, by_lead)), _NOVELTY_GAIN)
     unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins)
     seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0) + by_words
-    held_back = unseen + np.where(has_doubles, _DOUBLES_GAIN, _NOVELTY_GAIN) * seen
+    held_back = unseen + gains * seen
     alone = (scores - held_back) / _room(held_back, site["own"])
     # A few peers cannot vouch for a place, but they can show that it lifts scores.
     alone = np.where(site["has_peers"], np.minimum(alone, among_peers), alone)

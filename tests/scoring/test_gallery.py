@@ -5,6 +5,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
+from spkverif.containers.bundles import sparse_rows
 from spkverif.labels.speakers import Groups
 from spkverif.scoring._site import Peers, corrected, gallery_correction, settled, unguarded
 
@@ -125,6 +126,14 @@ def test_a_lone_speaker_is_held_back_by_a_margin_that_spares_low_scores():
     for lead, margin in ((3.0, 0.8), (20.0, 1.75)):
         found = corrected(scores, 0 * scores, 0 * scores, site, lead)
         np.testing.assert_allclose(found.ravel(), [-3, 1, 1.3, 9 - margin], atol=1e-6)
+
+
+@pytest.mark.parametrize("own, is_stricter", [(40.0, True), (5.0, False)])
+def test_doubles_count_for_more_at_a_short_lead_and_a_wide_range(own, is_stricter):
+    site = unguarded(1) | {"alone": np.ones(1), "own": np.full(1, own)}
+    site["doubles"] = sparse_rows(1, np.arange(1), np.zeros(1))
+    short, long = (corrected(*np.array([6.0, 2, 0]).reshape(3, 1, 1), site, k) for k in (3, 7))
+    assert short < long - 0.5 if is_stricter else short == long
 
 
 @pytest.mark.parametrize("n_people", [1, 2, 5])
