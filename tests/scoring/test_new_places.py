@@ -107,8 +107,8 @@ def test_narrow_band_audio_is_noticed_whatever_rate_it_states(model):
 
 
 def test_familiar_audio_is_not_refused(model):
-    false_alarms, hits = rates(model, voices(N_PEOPLE, 2, 3.0, 1), 1, N_PEOPLE)
-    assert false_alarms < 2.5 * ALARM and hits >= 1 / 3
+    false_alarms, hits = rates(model, voices(N_PEOPLE, 2, 8.0, 1), 1, N_PEOPLE)
+    assert false_alarms < 2.5 * ALARM and hits >= 0.5
 
 
 def test_pauses_change_no_score_to_speak_of(model):
