@@ -22,6 +22,7 @@ from ..labels.speakers import Groups
 from ..metrics.costs import CostLike
 from ..metrics.detection import Roc
 from ..scoring._calibration import Calibration
+from ..scoring._lengths import SeparateCorrections
 from ..scoring.calibrated import RatioScorer
 from ..trials.rule import Pairs
 from ._named import NamedMembers
@@ -83,6 +84,7 @@ class SystemSelector(NamedMembers, RatioScorer):
 
     step_tags = StepTags(holds_out=True, gives_ratios=True, by_condition=True)
     _saved = State({"_known": "conditions"})
+    _length_method = SeparateCorrections
 
     def __init__(
         self,

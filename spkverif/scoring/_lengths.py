@@ -17,6 +17,8 @@ _HALF_SECONDS = 8.0  # of speech, at which a voice is taken to be half known
 _USUAL_STEP = 0.01
 _RIDGE = 1e-3
 _MIN_TRIALS = 200
+# Frames come to a Gaussian in runs. With these, statistics are cut much as the frames would be.
+_FRAMES_PER_VISIT, _VARIANCE_PER_FRAME = 2, 1.2
 
 
 def seconds_in_frames(X: Any) -> np.ndarray:
@@ -44,7 +46,6 @@ class Resizing:
     def plan(cls, X: Features | Statistics, names: np.ndarray, rows: np.ndarray) -> Resizing:
         """Of some speakers among `rows`: two sessions, whole and cut, and all recordings joined."""
         seconds, sessions = speech_seconds(X), codes(X, "session")
-        can_cut = isinstance(X, Features)
         speakers = [rows[own] for own in Groups.by_label(names[rows]).rows()] if len(rows) else []
         # Only speakers with several sessions give target trials, so half are of those.
         speakers.sort(key=lambda own: len(set(sessions[own])) == 1)
@@ -54,7 +55,7 @@ class Resizing:
         for own in speakers[:half] + [speakers[k] for k in rest if k < len(speakers)]:
             second = own[np.argmax(sessions[own] != sessions[own[0]]) or -1]
             for row in {own[0]: None, second: None}:
-                cuts = [s / seconds[row] for s in CUT_SECONDS if can_cut and s < 0.8 * seconds[row]]
+                cuts = [s / seconds[row] for s in CUT_SECONDS if s < 0.8 * seconds[row]]
                 pieces += [(np.array([row]), share) for share in (*cuts, 1.0)]
             joined = own[np.cumsum(seconds[own]) - seconds[own] < _MAX_JOINED_SECONDS]
             if len(joined) > 1:
@@ -67,17 +68,35 @@ class Resizing:
         return np.array([sources[0] for sources in self.sources])
 
     def apply(self, X: Features | Statistics) -> Features | Statistics:
-        """Make the pieces. `Statistics` can only be joined."""
+        """Make the pieces."""
         seconds = speech_seconds(X)
         totals = np.array([seconds[sources].sum() for sources in self.sources]) * self.shares
         table = X.table.iloc[self.firsts].assign(**{SPEECH_SECONDS: totals})
         if isinstance(X, Statistics):
             counts = [X.counts[sources].sum(axis=0) for sources in self.sources]
             sums = [X[sources].sums.sum(axis=0) for sources in self.sources]
-            return Statistics(np.array(counts), np.array(sums), X.ubm, table)
+            return Statistics(
+                *_thinned(np.array(counts), np.array(sums), self.shares), X.ubm, table
+            )
         frames = [[X[row] for row in sources.tolist()] for sources in self.sources]
         joined = [own[0] if len(own) == 1 else np.concatenate(own) for own in frames]
         return Features(list(map(_middle, joined, self.shares, strict=True)), table)
+
+
+def _thinned(
+    counts: np.ndarray, sums: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the statistics of `shares` (n,) of the frames behind `counts` (n, C) and `sums`.
+
+    Each visit to a Gaussian is kept or dropped. The frames that are kept scatter about the mean
+    of them all as a sample without replacement does.
+    """
+    random = np.random.default_rng(0)
+    visits = np.maximum(1, np.rint(counts / _FRAMES_PER_VISIT)).astype(np.int64)
+    kept = (random.binomial(visits, shares[:, None]) / visits).astype(np.float32)
+    spreads = np.sqrt(_VARIANCE_PER_FRAME * kept * (1 - kept) * counts)[..., None]
+    noise = spreads * random.standard_normal(sums.shape, np.float32)
+    return kept * counts, kept[..., None] * sums + noise
 
 
 def _middle(frames: np.ndarray, share: float) -> np.ndarray:
@@ -146,4 +165,28 @@ class LengthCorrection:
         return [
             mean + (member - mean - deviation * shift) / scale
             for member, mean, deviation in zip(scores, self.means, self.deviations, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class SeparateCorrections:
+    """A `LengthCorrection` for each member, where only a few of them will count.
+
+    Their average would mislead: an SVM spreads more on short speech, and a cosine less.
+    """
+
+    corrections: list[LengthCorrection | None]
+
+    @classmethod
+    def learn(cls, scores: np.ndarray, seconds: np.ndarray) -> SeparateCorrections:
+        """As `LengthCorrection.learn`."""
+        return cls([LengthCorrection.learn(own[:, None], seconds) for own in scores.T])
+
+    def apply(
+        self, scores: list[np.ndarray], enrolled: np.ndarray, tested: np.ndarray
+    ) -> list[np.ndarray]:
+        """As `LengthCorrection.apply`."""
+        return [
+            own if correction is None else correction.apply([own], enrolled, tested)[0]
+            for own, correction in zip(scores, self.corrections, strict=True)
         ]

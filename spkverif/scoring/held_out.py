@@ -31,7 +31,7 @@ from ..trials.folds import SpeakerKFold
 from ..trials.rule import Pairs, check_unseen, warn_without_sessions
 from ._fold_trials import FoldTrials, SizeCorrection, embed_each, joined, score_fold, score_resized
 from ._heads import fit_heads
-from ._lengths import LengthCorrection
+from ._lengths import LengthCorrection, SeparateCorrections
 
 _ENOUGH_SPEAKERS = 10
 _ENOUGH_TARGETS = 100
@@ -80,7 +80,8 @@ class HeldOutScorer(Composite):
     train_on: str | None
     refit_ubm = False
     estimators_: list[Any]
-    _length_correction: LengthCorrection | None
+    _length_correction: LengthCorrection | SeparateCorrections | None
+    _length_method: type[LengthCorrection | SeparateCorrections] = LengthCorrection
 
     def _unfitted(self) -> list[Any]:
         raise NotImplementedError
@@ -185,7 +186,7 @@ class HeldOutScorer(Composite):
         self._size_correction = SizeCorrection.learn(folds)
         if resized:
             cut, cut_scores, cut_seconds = joined(resized)
-            self._length_correction = LengthCorrection.learn(
+            self._length_correction = self._length_method.learn(
                 cut_scores[~cut.target], cut_seconds[~cut.target]
             )
         pairs, scores, seconds = joined(folds)
