@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import joblib
@@ -17,7 +18,7 @@ from ..compose.steps import is_foreign, parts_of, threads_for
 from ..compose.tables import with_table
 from ..containers.bundles import Bundle
 from ..containers.data import table_of
-from .scorer import Doubles, Scorer
+from .scorer import Hearing, Scorer
 
 #: Remembers what a step made of an input, so that members which start alike share the work.
 Memo = dict[tuple[int, Any], Any]
@@ -205,10 +206,10 @@ def fit_background(
     return fitted, embed(fitted, X)
 
 
-def adapted(model: Any, X: Any, doubles: Doubles | None) -> Any:
+def adapted(model: Any, X: Any, hearing: Hearing | None) -> Any:
     """Return a model like `model` that is calibrated for the place where `X` was recorded."""
     steps, scorer = split(model)
-    onward = doubles and (lambda rows, speeds: run_steps(steps, doubles(rows, speeds)))
+    onward = hearing and hearing.through(partial(run_steps, steps))
     return with_scorer(model, scorer._adapted(run_steps(steps, X), onward))
 
 

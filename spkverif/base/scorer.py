@@ -45,8 +45,25 @@ class Question:
     false_alarm: float | None = None  # per trial
 
 
-#: ``doubles(rows, speeds)`` embeds those recordings as strangers would sound in their place.
-Doubles = Callable[[np.ndarray, np.ndarray], Bundle]
+@dataclass(frozen=True)
+class Hearing:
+    """What the audio behind some rows can show of the place where it was recorded."""
+
+    #: ``doubles(rows, speeds)`` gives those recordings as strangers would sound there.
+    doubles: Callable[[np.ndarray, np.ndarray], Any]
+    #: ``blurs(rows)`` tells how much noise and echo each one holds, from 0 to 1.
+    blurs: Callable[[np.ndarray], np.ndarray]
+
+    def through(self, step: Callable[[Any], Any]) -> Hearing:
+        """The same, with the doubles put through `step`."""
+        return Hearing(lambda rows, speeds: step(self.doubles(rows, speeds)), self.blurs)
+
+    def of(self, rows: np.ndarray) -> Hearing:
+        """The same, for a batch of only these rows."""
+        return Hearing(
+            lambda some, speeds: self.doubles(rows[some], speeds),
+            lambda some: self.blurs(rows[some]),
+        )
 
 
 @dataclass(frozen=True)
@@ -153,7 +170,7 @@ class Scorer[Embedded: Rows, Speakers: Rows](ClassifierMixin, TransformerMixin, 
         return self.enroll_speakers(embedded, groups)
 
     def _enroll_guarded(
-        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+        self, embedded: Bundle, groups: Groups, hearing: Hearing | None, alone: bool
     ) -> Bundle:
         """As `enroll_speakers`, for those who will be decided on: each `alone`, or in a gallery."""
         return self.enroll_speakers(embedded, groups)
@@ -170,8 +187,8 @@ class Scorer[Embedded: Rows, Speakers: Rows](ClassifierMixin, TransformerMixin, 
         """Discount what these recordings of a new place share. The `weights` sum to one."""
         return Recentring(self)
 
-    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
-        """A copy that is calibrated for the place of `X`, with `doubles` in the form of `X`."""
+    def _adapted(self, X: Any, hearing: Hearing | None) -> Self:
+        """A copy that is calibrated for the place of `X`, whose doubles come in its form."""
         raise self._without_threshold("adapt")
 
     def _hold(self, speakers: Bundle, classes: np.ndarray) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from ..base.models import adapted, embed, fit_background, relearnt
-from ..base.scorer import EACH_OTHER, Doubles, Question
+from ..base.scorer import EACH_OTHER, Hearing, Question
 from ..base.wrapper import Wrapper
 from ..containers.bundles import Bundle, take_rows
 from ..containers.data import Features, Statistics, Vectors
@@ -146,9 +146,9 @@ class Augmented(Wrapper):
         return {"inner": self._inner.enroll_speakers(embedded, groups)}
 
     def _enroll_guarded(
-        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+        self, embedded: Bundle, groups: Groups, hearing: Hearing | None, alone: bool
     ) -> Bundle:
-        return {"inner": self._inner._enroll_guarded(embedded, groups, doubles, alone)}
+        return {"inner": self._inner._enroll_guarded(embedded, groups, hearing, alone)}
 
     def _peers(self, speakers: Bundle) -> list[Any]:
         return self._inner._peers(speakers["inner"])
@@ -165,8 +165,8 @@ class Augmented(Wrapper):
     def _relearnt(self, X: Any, y: np.ndarray) -> Self:
         return self._around(relearnt(self.estimator_, X, y))
 
-    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
-        return self._around(adapted(self.estimator_, X, doubles))
+    def _adapted(self, X: Any, hearing: Hearing | None) -> Self:
+        return self._around(adapted(self.estimator_, X, hearing))
 
     def _around(self, estimator: Any) -> Self:
         """A copy around a revised estimator, and with its revised speakers."""

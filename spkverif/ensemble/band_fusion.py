@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
-from ..base.scorer import EACH_OTHER
+from ..base.scorer import EACH_OTHER, Hearing
 from ..base.tags import tags_of
 from ..compose.reading import reading_once, reading_rows
 from ..compose.steps import parts_of
-from ..containers.bundles import Bundle, held_rows, take_rows
+from ..containers.bundles import Bundle, take_rows
 from ..containers.data import Features, Statistics, Vectors, take
 from ..containers.state import State
 from ..frontend.bandwidth import BANDS, BandMeter, can_be_wide
@@ -24,6 +24,7 @@ from .fusion import LinearFusion
 
 _LEAST_WIDE = 0.9  # of the training recordings
 _MATCHED_QUANTILES = (0.5, 0.99)
+_NARROW_BLUR = 0.7  # a lost band leaves less to tell voices by, much as noise does
 
 
 def _embed_rows(
@@ -63,7 +64,7 @@ class BandFusion(LinearFusion):
     """A `LinearFusion` of recordings that serves wide-band and telephone audio, and both at once.
 
     Each recording's band is measured from its sound, whatever rate its file states: *wide* with
-    sound above 5 kHz, *narrow* without, and *telephone* without sound below 200 Hz as well. A
+    sound above 6 kHz, *narrow* without, and *telephone* without sound below 200 Hz as well. A
     trial is scored by the members of its narrower side's band, and a speaker's band is that of
     their narrowest recording. Every band's non-target scores are brought onto those of the wide
     band, so one threshold gives one false-alarm rate.
@@ -236,9 +237,7 @@ class BandFusion(LinearFusion):
         if speakers is EACH_OTHER:
             own = [self._needs(np.array([band]))[:, band] for band in range(len(BANDS))]
             return self._embed(X, np.column_stack(own), among_themselves=True)
-        doubles = held_rows(speakers["site"]["doubles"])[1] or ()
-        bands = np.concatenate([own["band"] for own in (speakers, *doubles)])
-        return self._embed(X, self._needs(bands))
+        return self._embed(X, self._needs(speakers["band"]))
 
     def _embed(self, X: Any, needs: np.ndarray, among_themselves: bool = False) -> Bundle:
         """Give each member the recordings of the bands that it `needs`, (n_members, 3)."""
@@ -277,6 +276,13 @@ class BandFusion(LinearFusion):
         narrowest = np.zeros(len(groups), np.int64)
         np.maximum.at(narrowest, groups.index, embedded["band"])
         return super().enroll_speakers(embedded, groups) | {"band": narrowest}
+
+    def _as_doubles(self, doubles: Bundle, embedded: Bundle, rows: np.ndarray) -> Bundle:
+        # Near a band's edge, another speed can cross it. Other members would show another lift.
+        return doubles | {"band": embedded["band"][rows]}
+
+    def _blurs(self, embedded: Bundle, rows: np.ndarray, hearing: Hearing) -> np.ndarray:
+        return np.maximum(hearing.blurs(rows), _NARROW_BLUR * (embedded["band"][rows] > 0))
 
     def _combine(self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle) -> np.ndarray:
         weights = np.vstack([self.coef_, self.narrow_coef_])

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..base.models import (
     scorer_of,
     with_speakers,
 )
-from ..base.scorer import Doubles, Question
+from ..base.scorer import Hearing, Question
 from ..base.tags import StepTags, tags_of
 from ..base.wrapper import Composite
 from ..compose.callers import warn_caller
@@ -191,10 +192,10 @@ class ByCondition(Composite):
         )
 
     def _enroll_guarded(
-        self, embedded: Any, groups: Groups, doubles: Doubles | None, alone: bool
+        self, embedded: Any, groups: Groups, hearing: Hearing | None, alone: bool
     ) -> Partition:
         def enroll(model: Any, rows: np.ndarray, z: Bundle, own: Groups) -> Bundle:
-            onward = doubles and (lambda some, speed: embed(model, doubles(rows[some], speed)))
+            onward = hearing and hearing.of(rows).through(partial(embed, model))
             return scorer_of(model)._enroll_guarded(z, own, onward, alone)
 
         return self._enroll_each(embedded, groups, enroll)
@@ -246,11 +247,10 @@ class ByCondition(Composite):
             }
         )
 
-    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+    def _adapted(self, X: Any, hearing: Hearing | None) -> Self:
         def adapt(place: int, rows: np.ndarray) -> Any:
-            onward = doubles and (lambda some, speed: doubles(rows[some], speed))
             with _naming(self.columns_, self._known[place]):
-                return adapted(self._models[place], take(X, rows), onward)
+                return adapted(self._models[place], take(X, rows), hearing and hearing.of(rows))
 
         table, X = table_of(X), self.embed(X)
         if table is not None and set(self.columns_) <= set(table):

@@ -10,29 +10,31 @@ from ._audio import OpenRecording, rates_of
 from ._reader import AudioReader
 from .recordings import Recording, split_corpus
 
-#: From the widest: with sound above 5 kHz; without; and without sound below 200 Hz as well.
+#: From the widest: with sound above 6 kHz; without; and without sound below 200 Hz as well.
 BANDS = ("wide", "narrow", "telephone")
 
 _RATE, _FRAME = 16000, 512
-_EDGES = [50, 200, 300, 3400, 5200, 7200]  # in Hz, of the bass, the middle and the treble
+#: In Hz: the bass, the middle, the treble and its top.
+_EDGES = [(50, 200), (300, 3400), (5200, 7200), (6000, 7600)]
 # Against the middle. For nearly all training speakers the treble is above its limit, and for most
 # adults the bass. A telephone filter of the fourth order takes nearly all below both.
 _LEAST_BASS, _LEAST_TREBLE = 10 ** (-23 / 10), 10 ** (-43 / 10)
-_BINS = np.ceil(np.multiply(_EDGES, _FRAME / _RATE)).astype(int).reshape(-1, 2)
+_LEAST_TOP = 10 ** (-62 / 10)  # a file at 11 kHz, or a small MP3, has some treble but no top
+_BINS = np.ceil(np.multiply(_EDGES, _FRAME / _RATE)).astype(int)
 _PARTS = [slice(2 * low, 2 * high) for low, high in _BINS]
 _WINDOW = np.blackman(_FRAME).astype(np.float32)
 
 
 def _powers(samples: np.ndarray, frames: slice) -> np.ndarray:
-    """The power of the bass, the middle and the treble, of shape (n_frames, 3)."""
+    """The power between each pair of `_EDGES`, of shape (n_frames, 4)."""
     spectra = scipy.fft.rfft(samples.reshape(-1, _FRAME) * _WINDOW)
     parts = spectra.view(np.float32)  # real and imaginary in turn
     return np.column_stack([np.vecdot(parts[:, band], parts[:, band]) for band in _PARTS])
 
 
 def can_be_wide(X: Any) -> np.ndarray:
-    """Whether each recording's sample rate leaves room for the treble, of shape (n_recordings,)."""
-    return np.array(rates_of(split_corpus(X)[0])) > 2 * _EDGES[-2]
+    """Whether each recording's sample rate leaves room for the top, of shape (n_recordings,)."""
+    return np.array(rates_of(split_corpus(X)[0])) > 2 * _EDGES[-1][0]
 
 
 class _Band:
@@ -45,8 +47,9 @@ class _Band:
         powers = np.vstack(audio.map_frames(_powers, _FRAME, _FRAME))
         # Only what rises above the steady floor counts, as hiss can fill a band that speech lacks.
         floor = np.sort(powers, axis=0)[len(powers) // 5]
-        bass, middle, treble = np.maximum(powers - 3 * floor, 0).sum(axis=0, dtype=float)
-        is_narrow = treble < _LEAST_TREBLE * middle
+        bass, middle, treble, _ = np.maximum(powers - 3 * floor, 0).sum(axis=0, dtype=float)
+        is_cut_off = powers[:, -1].sum(dtype=float) < _LEAST_TOP * middle
+        is_narrow = is_cut_off or treble < _LEAST_TREBLE * middle
         return np.array([is_narrow * (2 if bass < _LEAST_BASS * middle else 1)])
 
     def settings(self) -> str:

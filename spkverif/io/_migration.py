@@ -78,7 +78,8 @@ def _complete_bundle(bundle: dict[str, Any]) -> None:
         bundle["novelty"] = np.zeros((count, 2))
         return
     bundle["site"] = (
-        {name: np.zeros(count) for name in ("shift", "alone", "lift", "peer_lift", "reach")}
+        {name: np.zeros(count) for name in ("shift", "alone", "lift", "peer_lift")}
+        | {name: np.zeros(count) for name in ("reach", "blur")}
         | {name: np.zeros(count, bool) for name in ("is_guarded", "has_peers")}
         | {name: sparse_rows(count, nobody, None) for name in ("probe", "doubles")}
         | {name: np.ones(count) for name in ("scale", "own")}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..base.models import scorer_of, with_scorer
-from ..base.scorer import Doubles, Recentring
+from ..base.scorer import Hearing, Recentring
 from ..containers.bundles import Bundle, held_rows, n_rows, sparse_rows, take_rows
 from ..labels.speakers import Groups
 from ._site import standard_error
@@ -76,12 +76,12 @@ def _held_out_scores(
 
 
 def _is_one_person(
-    scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, doubles: Doubles | None
+    scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, hearing: Hearing | None
 ) -> bool:
     """Whether the supposed voices match by far more than their place explains."""
     rows = np.sort(np.unique(voices, return_index=True)[1])[:_N_CHECKED]
     sample = take_rows(embedded, rows)
-    onward = doubles and (lambda some, speeds: scorer.embed(doubles(rows[some], speeds)))
+    onward = hearing and hearing.of(rows).through(scorer.embed)
     speakers = scorer._enroll_guarded(sample, Groups.unnamed(len(rows)), onward, alone=True)
     scores = scorer._guarded(sample, speakers)
     assert scorer._strangers is not None
@@ -96,7 +96,7 @@ def _too_little(what: str) -> ValueError:
     )
 
 
-def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, doubles: Doubles | None) -> Guarded:
+def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, hearing: Hearing | None) -> Guarded:
     """Return a copy of `scorer` that is centred and calibrated on `X`.
 
     Its speakers are carried over, but have yet to be settled again.
@@ -110,7 +110,7 @@ def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, doubles: Doubles
     n_voices = voices.max() + 1
     if n_voices < MIN_VOICES:
         raise _too_little(f"these {len(X)} recordings seem to be of only {n_voices} voice(s)")
-    if _is_one_person(scorer, embedded, voices, doubles):
+    if _is_one_person(scorer, embedded, voices, hearing):
         raise _too_little(f"these {len(X)} recordings seem to be mostly of one voice")
 
     scores, weights = _held_out_scores(scorer, embedded, voices, shares)

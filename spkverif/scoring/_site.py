@@ -8,6 +8,7 @@ a test would score against a stranger who was recorded like the speaker. A speak
 - ``has_peers``: whether those are enough to count at all;
 - ``alone``: the weight, from 0 to 1, of the correction that needs no other speaker;
 - ``own`` and ``lift``: the score and the lift of the speaker's own recording;
+- ``blur``: how much noise and echo their recordings hold, from 0 to 1;
 - ``probe``, that recording embedded, and ``doubles``: both only for some speakers;
 - ``reach``: in place of doubles, the lift of a wholly novel test vector.
 
@@ -35,6 +36,9 @@ _DOUBLES_LEEWAYS = (0.0, 0.5)  # a true speaker scores a little against their do
 # gradually, so that low scores stay as they are.
 _DOUBLES_MARGINS = (0.25, 2.15)
 _LEADS, _NOVELTY_MARGINS = (0.0, 3.0, 6.5), (0.0, 0.8, 1.75)  # by the targets' lead
+# Doubles show only a third of a mild room or noise, which their scatter can hide. So a blurred
+# recording adds this share of the margin, less this share of what they do show.
+_BLUR_MARGIN, _BLUR_SEEN = 0.8, 0.6
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
 _ALONE_IF_ADAPTED = 0.25
@@ -63,7 +67,8 @@ def unguarded(n_speakers: int) -> Bundle:
     """The sites of speakers whose scores are left as they are."""
     nobody = np.empty(0, np.int64)
     return (
-        {name: np.zeros(n_speakers) for name in ("shift", "alone", "lift", "peer_lift", "reach")}
+        {name: np.zeros(n_speakers) for name in ("shift", "alone", "lift", "peer_lift")}
+        | {name: np.zeros(n_speakers) for name in ("reach", "blur")}
         | {name: np.zeros(n_speakers, bool) for name in ("is_guarded", "has_peers")}
         | {name: sparse_rows(n_speakers, nobody, None) for name in ("probe", "doubles")}
         | {name: np.ones(n_speakers) for name in ("scale", "own")}
@@ -93,9 +98,10 @@ def corrected(
     margins = np.where(has_doubles, by_range(_DOUBLES_MARGINS), by_novelty)
     by_lead = np.interp(lead, _SHORT_LEADS, (_GAIN_AT_SHORT_LEAD, _DOUBLES_GAIN))
     gains = np.where(has_doubles, by_range((_DOUBLES_GAIN, by_lead)), _NOVELTY_GAIN)
-    unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins)
-    seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0) + by_words
-    held_back = unseen + gains * seen
+    seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0)
+    for_blur = np.maximum(_BLUR_MARGIN * margins * site["blur"] - _BLUR_SEEN * seen, 0)
+    unseen = np.clip(_UNSEEN_SLOPE * (scores - _UNSEEN_FROM), 0, margins + for_blur)
+    held_back = unseen + gains * (seen + by_words)
     alone = (scores - held_back) / _room(held_back, site["own"])
     # A few peers cannot vouch for a place, but they can show that it lifts scores.
     alone = np.where(site["has_peers"], np.minimum(alone, among_peers), alone)

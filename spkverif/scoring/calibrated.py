@@ -22,6 +22,7 @@ from .guarded import GuardedScorer
 _AMPLE_SECONDS = 9.0
 _FLOOR_PER_LIFT, _MAX_FLOOR = 0.2, 0.6
 _FLOOR_IF_ALONE = 0.1  # as the margin alone makes some true trials score low
+_FLOOR_PER_BLUR = 0.5  # likewise
 
 
 class RatioScorer(GuardedScorer):
@@ -108,9 +109,11 @@ class RatioScorer(GuardedScorer):
         seconds = np.nan_to_num(speakers["seconds"] * speakers["size"], nan=_AMPLE_SECONDS)
         nodes = np.log([*CUT_SECONDS, _AMPLE_SECONDS])
         short = np.interp(np.log(seconds), nodes, [*self._short_floors, 0])
-        least = _FLOOR_IF_ALONE * speakers["site"]["alone"]
+        site = self._site_of(speakers)
+        least = _FLOOR_IF_ALONE * site["alone"]
         strange = np.clip(_FLOOR_PER_LIFT * self._lifts(speakers), least, _MAX_FLOOR)
-        floors = 1 - (1 - short) * (1 - strange)
+        blurred = _FLOOR_PER_BLUR * site["alone"] * site["blur"]
+        floors = 1 - (1 - short) * (1 - strange) * (1 - blurred)
         conditions = self._conditions(speakers)
         for condition in np.unique(conditions):
             own = conditions == condition

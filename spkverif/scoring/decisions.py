@@ -1,7 +1,6 @@
 """Decisions: accept or reject a claim, name a speaker, compare two recordings."""
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,11 +15,10 @@ from ..compose.silence import on_speech, skipping_silence
 from ..containers.bundles import Bundle, n_rows, take_rows
 from ..containers.data import Features, Statistics, Vectors, take
 from ..containers.speech import NoSpeechError
-from ..frontend.doubles import doubles_of
 from ..labels.speakers import Groups, speakers_of
 from ..metrics.costs import CostLike, as_cost
 from ..trials.rule import check_unseen
-from .enrollment import as_batch, can_double, enrolled_rows, guarded_speakers
+from .enrollment import as_batch, enrolled_rows, guarded_speakers, hearing_of
 
 _MAX_ADAPTED_ON = 500
 # A batch is decided in blocks, so that its features and scores are never all in memory.
@@ -289,8 +287,7 @@ def adapt(model: Any, X: Any) -> Any:
         X = take(X, np.linspace(0, len(X) - 1, _MAX_ADAPTED_ON).astype(np.int64))
 
     def adapt_to(heard: Any, rows: Any) -> Any:
-        doubles = partial(doubles_of, heard) if can_double(model, heard) else None
-        return shallow_copy(adapted(model, heard, doubles))
+        return shallow_copy(adapted(model, heard, hearing_of(model, heard)))
 
     return skipping_silence(adapt_to, X, "adapt leaves out")[0]
 

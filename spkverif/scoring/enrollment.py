@@ -10,11 +10,13 @@ from pandas.api.types import is_list_like
 
 from .._compute.parallel import serial_blas
 from ..base.models import embed, fitted_parts, fitted_scorer_of, shallow_copy, with_speakers
+from ..base.scorer import Hearing
 from ..base.tags import tags_of
 from ..containers.bundles import Bundle, join_rows, map_parts, take_rows
 from ..containers.data import Features, Statistics, Vectors
 from ..containers.validation import is_one_recording, some
 from ..frontend._distortion_probe import step_without_distortions
+from ..frontend.blur import blurs_of
 from ..frontend.doubles import doubles_of
 from ..labels.speakers import Groups, as_labels
 
@@ -24,23 +26,21 @@ def as_batch(X: Any) -> Any:
     return [X] if is_one_recording(X) else X
 
 
-def can_double(model: Any, X: Any) -> bool:
-    """Whether `X` is audio that `model` reads with a step that can make its doubles."""
-    return (
+def hearing_of(model: Any, X: Any) -> Hearing | None:
+    """Give None unless `X` is audio that `model` reads with a step that can make its doubles."""
+    is_heard = (
         not isinstance(X, Features | Statistics | Vectors)
         and any(tags_of(part).reads_audio for part in fitted_parts(model))
         and step_without_distortions(model, X) is None
     )
+    return Hearing(partial(doubles_of, X), partial(blurs_of, X)) if is_heard else None
 
 
 def guarded_speakers(model: Any, X: Any, embedded: Bundle, groups: Groups, alone: bool) -> Bundle:
     """Make speakers of recordings, with the evidence of where they were recorded."""
-
-    def doubles(rows: np.ndarray, speeds: np.ndarray) -> Bundle:
-        return embed(model, doubles_of(X, rows, speeds))
-
-    made = doubles if can_double(model, X) else None
-    return fitted_scorer_of(model)._enroll_guarded(embedded, groups, made, alone)
+    hearing = hearing_of(model, X)
+    onward = hearing and hearing.through(partial(embed, model))
+    return fitted_scorer_of(model)._enroll_guarded(embedded, groups, onward, alone)
 
 
 def enrolled_rows(classes: np.ndarray, labels: Any) -> np.ndarray:

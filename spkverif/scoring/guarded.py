@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._compute.parallel import spans
-from ..base.scorer import Doubles, Question
+from ..base.scorer import Hearing, Question
 from ..containers.bundles import (
     Bundle,
     detached,
@@ -88,13 +88,13 @@ class GuardedScorer(HeldOutScorer):
         scorer._widen_novelty(X)
         return scorer._resettled()
 
-    def _adapted(self, X: Any, doubles: Doubles | None) -> Self:
+    def _adapted(self, X: Any, hearing: Hearing | None) -> Self:
         if self._strangers is None:
             raise ValueError(
                 "adapt needs the scores of strangers that a model notes when it is calibrated, but "
                 "this one has none. Fit it again on enough speakers, or call refit_thresholds."
             )
-        scorer = adapted_to(self, X, doubles)
+        scorer = adapted_to(self, X, hearing)
         scorer._widen_novelty(X)
         return scorer._resettled()
 
@@ -156,11 +156,16 @@ class GuardedScorer(HeldOutScorer):
         lifts[:, rows] = of_doubles.reshape(len(scores), -1, len(rows)).mean(axis=1)
         return _Trials(scores, lifts, by_words[:, :n_speakers])
 
+    def _site_of(self, speakers: Bundle) -> Bundle:
+        """The speakers' sites. Blur only hints at a lift, so it gives way to what `adapt` found."""
+        site = speakers["site"]
+        return site | {"blur": np.zeros(n_rows(site))} if self._place else site
+
     def _guarded(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         """The standard scores, with each speaker's correction."""
         assert self._strangers is not None
         scores, by_place, by_words = self._with_lifts(embedded, speakers)
-        site = speakers["site"]
+        site = self._site_of(speakers)
         return corrected(
             scores, by_place, by_words * site["is_guarded"], site, self._strangers.lead
         )
@@ -170,16 +175,26 @@ class GuardedScorer(HeldOutScorer):
             return super().score_speakers(embedded, speakers)
         return self._strangers.mean + self._strangers.deviation * self._guarded(embedded, speakers)
 
-    def _doubles(self, recordings: list[np.ndarray], names: np.ndarray, doubles: Doubles) -> Bundle:
+    def _as_doubles(self, doubles: Bundle, embedded: Bundle, rows: np.ndarray) -> Bundle:
+        """Give embedded `doubles` what they must share with their sources, `rows` of `embedded`."""
+        return doubles
+
+    def _doubles(
+        self, embedded: Bundle, recordings: list[np.ndarray], names: np.ndarray, hearing: Hearing
+    ) -> Bundle:
         """Enrol the doubles of speakers who have these rows: one bundle for each speed."""
-        kept = [rows[:_MAX_DOUBLED] for rows in recordings]
-        rows, sizes, n_speeds = np.concatenate(kept), list(map(len, kept)), len(SPEEDS)
+        rows, sizes, n_speeds = np.concatenate(recordings), list(map(len, recordings)), len(SPEEDS)
         # In one batch, which decodes each recording once.
-        embedded = doubles(np.tile(rows, n_speeds), np.repeat(SPEEDS, len(rows)))
-        places = np.arange(n_speeds * len(kept))
+        sources = np.tile(rows, n_speeds)
+        made = hearing.doubles(sources, np.repeat(SPEEDS, len(rows)))
+        places = np.arange(n_speeds * len(recordings))
         groups = Groups(np.repeat(places, sizes * n_speeds), np.tile(names, n_speeds))
-        speakers = _bare(self.enroll_speakers(embedded, groups))
+        speakers = _bare(self.enroll_speakers(self._as_doubles(made, embedded, sources), groups))
         return tuple(take_rows(speakers, own) for own in np.split(places, n_speeds))
+
+    def _blurs(self, embedded: Bundle, rows: np.ndarray, hearing: Hearing) -> np.ndarray:
+        """How far their place hides the voices of these `rows`, from 0 to 1."""
+        return hearing.blurs(rows)
 
     def _note_own_lifts(
         self, probes: Bundle, site: Bundle, rows: np.ndarray, trials: _Trials
@@ -191,7 +206,7 @@ class GuardedScorer(HeldOutScorer):
         site["lift"][rows] = np.where(has_doubles, trials.by_place.diagonal(), shares * own)
 
     def _enroll_guarded(
-        self, embedded: Bundle, groups: Groups, doubles: Doubles | None, alone: bool
+        self, embedded: Bundle, groups: Groups, hearing: Hearing | None, alone: bool
     ) -> Bundle:
         speakers = self.enroll_speakers(embedded, groups)
         if self._strangers is None:
@@ -199,12 +214,17 @@ class GuardedScorer(HeldOutScorer):
         site, recordings = speakers["site"], groups.rows()
         chosen = np.arange(len(groups)) if alone else _evenly(len(groups), _MAX_PEERS)
         probes = take_rows(embedded, np.array([recordings[k][0] for k in chosen]))
-        if doubles is not None:
+        if hearing is not None:
+            heard, names = [recordings[k][:_MAX_DOUBLED] for k in chosen], groups.names[chosen]
             blocks = [
-                self._doubles([recordings[k] for k in some], groups.names[some], doubles)
-                for some in (chosen[span] for span in spans(len(chosen), _DOUBLED_AT_ONCE))
+                self._doubles(embedded, heard[span], names[span], hearing)
+                for span in spans(len(chosen), _DOUBLED_AT_ONCE)
             ]
             site["doubles"] = sparse_rows(len(groups), chosen, join_rows(*blocks))
+            owners = Groups(np.repeat(np.arange(len(heard)), list(map(len, heard))), names)
+            site["blur"][chosen] = owners.mean(
+                self._blurs(embedded, np.concatenate(heard), hearing)
+            )
         site["is_guarded"][:] = True
         if alone or (kept := _detached_or_none(probes)) is None:
             for span in spans(len(chosen), _MAX_PEERS):

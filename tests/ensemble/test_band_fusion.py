@@ -6,7 +6,9 @@ import soxr
 from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
+from spkverif.frontend import blur
 from spkverif.frontend.bandwidth import BANDS, BandMeter
+from spkverif.frontend.doubles import Double
 from spkverif.labels.speakers import Groups
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too little data")
@@ -61,6 +63,31 @@ def test_the_band_is_heard_whatever_the_rate_gain_hiss_and_pauses(people, gain, 
     for rate, expected in ((RATE, BANDS), (44100, BANDS), (8000, ("narrow", *BANDS[1:]))):
         found = BandMeter().transform([(soxr.resample(wave, RATE, rate), rate) for wave in waves])
         assert tuple(BANDS[k] for k in found) == expected
+
+
+@pytest.mark.parametrize("rate, band", [(11025, "narrow"), (12000, "narrow"), (14000, "wide")])
+def test_audio_that_is_cut_off_in_the_treble_is_all_of_one_band(people, rate, band):
+    low = [soxr.resample(wave, RATE, rate) for wave, _ in people[people.gender == "m"].path]
+    for stated in (rate, 48000):
+        found = BandMeter().transform([(soxr.resample(w, rate, stated), stated) for w in low])
+        assert {BANDS[k] for k in found} == {band}
+
+
+def test_doubles_are_scored_by_the_members_of_their_source(model, people, monkeypatch):
+    def low_passed(double, wave, rate):
+        return soxr.resample(soxr.resample(wave, rate, 8000), 8000, rate)
+
+    monkeypatch.setattr(Double, "__call__", low_passed)
+    staff = sv.enroll(model, people[:1], ["ann"])
+    assert staff.speakers_["band"] == 0
+    assert [own["band"] for own in staff.speakers_["site"]["doubles"].parts[1]] == [0, 0]
+
+
+def test_a_speaker_on_the_line_counts_as_blurred(model, people, monkeypatch):
+    monkeypatch.setattr(blur, "_blur", lambda recording: 0.0)
+    both = pd.concat([people[:1], on_the_line(people[:1])])
+    wide, line = sv.enroll(model, both.path, ["a", "b"]).speakers_["site"]["blur"]
+    assert wide == 0 and line > 0.5
 
 
 def test_each_trial_is_scored_by_the_members_of_its_narrower_side(model, people):

@@ -136,6 +136,21 @@ def test_doubles_count_for_more_at_a_short_lead_and_a_wide_range(own, is_stricte
     assert short < long - 0.5 if is_stricter else short == long
 
 
+def test_blur_adds_to_the_margin_what_the_doubles_do_not_show():
+    def held_back(blur, lift):
+        site = unguarded(1) | {
+            "alone": np.ones(1),
+            "own": np.full(1, 1e9),
+            "blur": np.full(1, blur),
+        }
+        site["doubles"] = sparse_rows(1, np.arange(1), np.zeros(1))
+        return 20 - corrected(*np.array([20.0, lift, 0]).reshape(3, 1, 1), site, 7).item()
+
+    extras = [held_back(1, lift) - held_back(0, lift) for lift in (0, 2, 5)]
+    np.testing.assert_allclose(extras, [1.72, 0.82, 0], atol=1e-6)
+    assert held_back(0.5, 0) == pytest.approx(2.15 + 0.86)
+
+
 @pytest.mark.parametrize("n_people", [1, 2, 5])
 def test_one_person_under_two_labels_is_no_evidence(models, embeddings, n_people):
     known = embeddings(n_people, 3, seed=1, width=WIDTH, noise=0.5)

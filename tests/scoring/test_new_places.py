@@ -92,6 +92,20 @@ def test_one_person_is_held_back_or_refused(model, place):
     assert np.sum(passed) <= 4 * ALARM * len(passed)
 
 
+def test_blur_holds_a_lone_speaker_back_until_adapt(model):
+    def without_blur(staff):
+        speakers = staff.speakers_["inner"]
+        inner = speakers | {"site": speakers["site"] | {"blur": np.zeros(1)}}
+        return staff._holding({"inner": inner}, staff.classes_)
+
+    person = voices(1, 2, 8.0, 1, hiss)
+    staff = sv.enroll(model, person[:1], ["ann"])
+    adapted = sv.adapt(staff, voices(16, 4, 3.0, 2, hiss).path)
+    # Among high scores the floor, which blur also raises, plays no part.
+    assert staff.transform(person[1:]) < without_blur(staff).transform(person[1:]) - 0.1
+    assert adapted.transform(person[1:]) == without_blur(adapted).transform(person[1:])
+
+
 def test_narrow_band_audio_is_noticed_whatever_rate_it_states(model):
     def by_8_khz(wave, random):
         return soxr.resample(soxr.resample(wave, RATE, 8000), 8000, RATE)
