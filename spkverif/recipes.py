@@ -229,12 +229,12 @@ def hkpolyu(system: int = 1, n_components: int = 512, jsf_factors: str = "speake
         for name in HKPOLYU_MEMBERS
         if any(name in chosen for chosen in choices.values())
     ]
+    # The same words in another voice fool GSV most, and FSH, which keeps only voices, least.
+    settings: dict[str, Any] = {"train_on": "calibration?", "wording": {"GSV": 1.0, "FSH": -1.5}}
     if system == 1:
-        return _hkpolyu_model(LinearFusion(members, train_on="calibration?"), n_components)
+        return _hkpolyu_model(LinearFusion(members, **settings), n_components)
     n_best = 1 if system == 2 else 3
-    selector = SystemSelector(
-        members, _GENDER_AND_CHANNEL, n_best, choices, train_on="calibration?"
-    )
+    selector = SystemSelector(members, _GENDER_AND_CHANNEL, n_best, choices, **settings)
     return _hkpolyu_model(selector, n_components)
 
 

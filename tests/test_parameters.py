@@ -134,7 +134,9 @@ CHANGES = [
 #: These need a network, or wide-band audio: see test_onnx.py and test_band_fusion.py.
 TESTED_ELSEWHERE = {(sv.Embedder, "inputs")}
 TESTED_ELSEWHERE |= {(sv.BandFusion, name) for name in [*FUSING, "telephone", "narrow", "strict"]}
-TESTED_ELSEWHERE |= {(sv.BandFusion, "wording")}
+TESTED_ELSEWHERE |= {
+    (kind, "wording") for kind in (sv.BandFusion, sv.LinearFusion, sv.SystemSelector)
+}
 
 
 @pytest.fixture(scope="module")

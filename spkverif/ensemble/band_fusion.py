@@ -19,7 +19,6 @@ from ..labels.speakers import Groups, original_rows
 from ..scoring._calibration import Calibration
 from ..scoring._fold_trials import embed_each
 from ..trials.rule import Pairs
-from ._wording import MAX_WORD_LIFT, check_wording, wording_lines
 from .fusion import LinearFusion
 
 _LEAST_WIDE = 0.9  # of the training recordings
@@ -44,22 +43,6 @@ def _refuses_only_without_speech(reader: Any) -> bool:
     return getattr(reader, "speech_only", False) and (vad == "energy" or type(vad) is EnergyVAD)
 
 
-def _on_own_lines(
-    scores: list[np.ndarray],
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    test_bands: np.ndarray,
-    speaker_bands: np.ndarray,
-) -> np.ndarray:
-    """Sum the members' scores of each trial by the line of its narrower side's band."""
-    bands, total = np.maximum(test_bands[:, None], speaker_bands), np.empty(scores[0].shape)
-    for band, (line, offset) in enumerate(zip(weights, offsets, strict=True)):
-        if (own := bands == band).any():
-            where = ... if own.all() else own
-            total[where] = sum((line[k] * scores[k][where] for k in line.nonzero()[0]), offset)
-    return total
-
-
 class BandFusion(LinearFusion):
     """A `LinearFusion` of recordings that serves wide-band and telephone audio, and both at once.
 
@@ -82,11 +65,7 @@ class BandFusion(LinearFusion):
     narrow : list of str, default=()
         Those of the others that hear nothing above 4 kHz, and so score narrow-band trials too.
     wording : dict of str to float, optional
-        Guards `enroll` and `compare` against a stranger who says the enrolled words. Give members
-        that such a stranger fools most a positive weight, and those fooled least a negative one.
-        Their standardised scores are summed, apart for the `telephone` members and the others.
-        What the sum exceeds that of 85 % of the held-out target trials by is held back. For
-        `adapt` to keep it right, these members must end in a score norm such as `SNorm`.
+        As in `LinearFusion`, but summed apart for the `telephone` members and for the others.
     cv, prior, pooling, strict, train_on
         As in `LinearFusion`.
 
@@ -101,7 +80,7 @@ class BandFusion(LinearFusion):
         The lines for narrow-band and for telephone trials.
     wording_coef_ : ndarray of shape (3, n_members), or (1, n_members) if not `by_band_`
     wording_intercept_ : ndarray of shape (3,) or (1,)
-        The lines of that excess, for each band.
+        As in `LinearFusion`, for each band.
 
     Examples
     --------
@@ -117,10 +96,7 @@ class BandFusion(LinearFusion):
     (array([ True, False]), array([False,  True]))
     """
 
-    _saved = State(
-        shapes={"narrow_coef_": "float B M", "narrow_intercept_": "float B"}
-        | {"wording_coef_": "float A M", "wording_intercept_": "float A"}
-    )
+    _saved = State(shapes={"narrow_coef_": "float B M", "narrow_intercept_": "float B"})
 
     def __init__(
         self,
@@ -135,12 +111,10 @@ class BandFusion(LinearFusion):
         strict: bool = True,
         train_on: str | None = None,
     ) -> None:
-        super().__init__(
-            estimators, cv, prior=prior, pooling=pooling, strict=strict, train_on=train_on
-        )
+        settings: dict[str, Any] = {"strict": strict, "train_on": train_on, "wording": wording}
+        super().__init__(estimators, cv, prior=prior, pooling=pooling, **settings)
         self.telephone = telephone
         self.narrow = narrow
-        self.wording = wording
 
     def _in_use(self) -> dict[str, Any]:
         members = self._by_name().items()
@@ -165,7 +139,6 @@ class BandFusion(LinearFusion):
                 f"telephone and narrow of BandFusion must list some, but not all, of its members "
                 f"{sorted(names)}, not {self.telephone!r} and {self.narrow!r}."
             )
-        check_wording(self.wording, names)
         if isinstance(X, Features | Statistics | Vectors):
             raise TypeError(
                 f"BandFusion listens to audio, but was given {type(X).__name__}. Begin each "
@@ -186,13 +159,10 @@ class BandFusion(LinearFusion):
         weights = np.array([np.isin(members, own) / len(own) for own in self._members_by_band()])
         self._calibrations = [Calibration.none(weights[0])]
         self.narrow_coef_, self.narrow_intercept_ = weights[1:], np.zeros(len(weights) - 1)
-        self.wording_coef_, self.wording_intercept_ = (
-            np.zeros(weights.shape),
-            np.zeros(len(weights)),
-        )
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
-        pairs = self._usable(X, names, pairs)
+    def _learn_lines(
+        self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray
+    ) -> np.ndarray:
         lines = [
             Calibration.learn(self._fusion(), names, pairs, scores, members)
             for members in self._members_by_band()
@@ -204,16 +174,11 @@ class BandFusion(LinearFusion):
         scales = (tails[0] - middles[0]) / np.maximum(tails - middles, 1e-12)[1:]
         self.narrow_coef_ = scales[:, None] * weights[1:]
         self.narrow_intercept_ = self.intercept_ + middles[0] - scales * middles[1:]
-        self.wording_coef_, self.wording_intercept_ = wording_lines(
-            self._wording_by_band(), scores[~pairs.target], scores[pairs.target & pairs.allowed]
-        )
         return scores @ self.coef_ + self.intercept_
 
-    def _wording_by_band(self) -> np.ndarray:
-        """The weights of `wording` that count in each band, (n_bands, n_members)."""
-        names = list(self._in_use())
-        weights = np.array([(self.wording or {}).get(name, 0.0) for name in names])
-        is_line = np.isin(names, list(self.telephone))
+    def _wording_weights(self) -> np.ndarray:
+        weights = super()._wording_weights()
+        is_line = np.isin(list(self._in_use()), list(self.telephone))
         return weights * np.array([~is_line, is_line, is_line] if self.by_band_ else [~is_line])
 
     def _needs(self, bands: np.ndarray) -> np.ndarray:
@@ -287,11 +252,21 @@ class BandFusion(LinearFusion):
     def _combine(self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle) -> np.ndarray:
         weights = np.vstack([self.coef_, self.narrow_coef_])
         offsets = np.append(self.intercept_, self.narrow_intercept_)
-        return _on_own_lines(scores, weights, offsets, embedded["band"], speakers["band"])
+        return self._on_lines(scores, weights, offsets, embedded, speakers)
 
-    def _word_lifts(
-        self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle, scale: float
+    def _on_lines(
+        self,
+        scores: list[np.ndarray],
+        weights: np.ndarray,
+        offsets: np.ndarray,
+        embedded: Bundle,
+        speakers: Bundle,
     ) -> np.ndarray:
-        lines = self.wording_coef_ / scale, self.wording_intercept_
-        excess = _on_own_lines(scores, *lines, embedded["band"], speakers["band"])
-        return excess.clip(0, MAX_WORD_LIFT)
+        """Sum the members' scores of each trial by the line of its narrower side's band."""
+        bands = np.maximum(embedded["band"][:, None], speakers["band"])
+        total = np.empty(scores[0].shape)
+        for band, (line, offset) in enumerate(zip(weights, offsets, strict=True)):
+            if (own := bands == band).any():
+                where = ... if own.all() else own
+                total[where] = sum((line[k] * scores[k][where] for k in line.nonzero()[0]), offset)
+        return total

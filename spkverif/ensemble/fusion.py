@@ -1,12 +1,12 @@
 """Linear fusion of scorers."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from ..scoring.calibrated import RatioScorer
-from ._named import NamedMembers
+from ._wording import WordGuard
 
 
-class LinearFusion(NamedMembers, RatioScorer):
+class LinearFusion(WordGuard):
     """A weighted sum of several scorers that is a natural-log likelihood ratio.
 
     The weights are learnt by `ScoreFusion` on trials of held-out training speakers, and are never
@@ -20,6 +20,11 @@ class LinearFusion(NamedMembers, RatioScorer):
         As in `Calibrated`.
     pooling : float, default=0.01
         How strongly the weights are pulled towards each other; see `ScoreFusion`.
+    wording : dict of str to float, optional
+        Guards `enroll` and `compare` against a stranger who says the enrolled words. Give members
+        that such a stranger fools most a positive weight, and those fooled least a negative one.
+        Their standardised scores are summed, and what the sum exceeds that of 85 % of the held-out
+        target trials by is held back.
 
     Attributes
     ----------
@@ -29,6 +34,9 @@ class LinearFusion(NamedMembers, RatioScorer):
     coef_ : ndarray of shape (n_members,)
     intercept_, doubt_, ceiling_ : float
         As in `Calibrated`.
+    wording_coef_ : ndarray of shape (1, n_members)
+    wording_intercept_ : ndarray of shape (1,)
+        The line of that excess.
 
     References
     ----------
@@ -59,6 +67,7 @@ class LinearFusion(NamedMembers, RatioScorer):
         pooling: float = 0.01,
         strict: bool = True,
         train_on: str | None = None,
+        wording: Mapping[str, float] | None = None,
     ) -> None:
         self.estimators = estimators
         self.cv = cv
@@ -66,3 +75,4 @@ class LinearFusion(NamedMembers, RatioScorer):
         self.pooling = pooling
         self.strict = strict
         self.train_on = train_on
+        self.wording = wording

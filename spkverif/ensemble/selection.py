@@ -23,9 +23,8 @@ from ..metrics.costs import CostLike
 from ..metrics.detection import Roc
 from ..scoring._calibration import Calibration
 from ..scoring._lengths import SeparateCorrections
-from ..scoring.calibrated import RatioScorer
 from ..trials.rule import Pairs
-from ._named import NamedMembers
+from ._wording import WordGuard
 
 _ENOUGH_TRIALS = 30  # of either kind; a condition with fewer learns from all conditions' trials
 
@@ -35,7 +34,7 @@ def _corpus_rows(X: Any) -> Vectors:
     return Vectors(np.empty((len(X), 0)), table_of(X))
 
 
-class SystemSelector(NamedMembers, RatioScorer):
+class SystemSelector(WordGuard):
     """For each condition, the best member or the fusion of the best few, as a likelihood ratio.
 
     A trial's condition is that of its enrolment, as in `ByCondition`.
@@ -52,7 +51,7 @@ class SystemSelector(NamedMembers, RatioScorer):
         name or a list of names. Conditions that it does not settle are learnt.
     cost : Cost, (c_miss, c_fa, p_target) or name, default="sre06"
         The cost that ranks the members.
-    cv, prior, pooling, strict, train_on
+    cv, prior, pooling, strict, train_on, wording
         As in `LinearFusion`.
 
     Attributes
@@ -62,6 +61,8 @@ class SystemSelector(NamedMembers, RatioScorer):
     columns_ : list of str
     choices_ : dict
         The names chosen for each condition, keyed like `choices`.
+    wording_coef_, wording_intercept_
+        As in `LinearFusion`.
 
     References
     ----------
@@ -99,6 +100,7 @@ class SystemSelector(NamedMembers, RatioScorer):
         pooling: float = 0.01,
         strict: bool = True,
         train_on: str | None = None,
+        wording: Mapping[str, float] | None = None,
     ) -> None:
         self.estimators = estimators
         self.by = by
@@ -110,6 +112,7 @@ class SystemSelector(NamedMembers, RatioScorer):
         self.pooling = pooling
         self.strict = strict
         self.train_on = train_on
+        self.wording = wording
 
     def _given(self) -> dict[Condition, list[int]]:
         """`choices` by condition in use, less those that a skipped column leaves ambiguous."""
@@ -145,9 +148,10 @@ class SystemSelector(NamedMembers, RatioScorer):
     def _do_without_trials(self, problem: str) -> None:
         raise ValueError(problem)  # whatever `strict` is: there is nothing to choose by
 
-    def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
-        pairs, given = self._usable(X, names, pairs), self._given()
-        each_alone = Groups.one_each(names)
+    def _learn_lines(
+        self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray
+    ) -> np.ndarray:
+        given, each_alone = self._given(), Groups.one_each(names)
         conditions = conditions_of(self, X, self.columns_)
         of_trial = condition_of_groups(conditions, each_alone, self._known, self.columns_)[
             pairs.model

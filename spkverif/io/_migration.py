@@ -40,6 +40,7 @@ _NEW_IF_FITTED: dict[str, dict[str, Any]] = {
     "PLDA": {"state:place_mean": 0.0},
     "RatioScorer": {"state:short_floors": (0.0, 0.0)},
     "SMAPAdapter": {"sharing_": None},
+    "WordGuard": {"wording_coef_": np.zeros((1, 0)), "wording_intercept_": np.zeros(1)},
 }
 
 

@@ -121,6 +121,7 @@ def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, hearing: Hearing
     move = _recentred(scorer, embedded, shares)
     moved: Guarded = move.scorer  # type: ignore[assignment]
     moved._place = (float(shift + error / 2), float(scale))
+    moved._note_place(move.embedded(embedded), voices)
     if hasattr(scorer, "speakers_"):
         moved.speakers_ = move.speakers(scorer.speakers_)
     return moved

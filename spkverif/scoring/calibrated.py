@@ -62,8 +62,18 @@ class RatioScorer(GuardedScorer):
         return pairs
 
     def _learn(self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray) -> np.ndarray:
-        everyone = np.arange(scores.shape[1])
         pairs = self._usable(X, names, pairs)
+        self._note_members(pairs, scores)
+        return self._learn_lines(X, names, pairs, scores)
+
+    def _note_members(self, pairs: Pairs, scores: np.ndarray) -> None:
+        """Called with the usable trials, and their scores (n_pairs, n_members)."""
+
+    def _learn_lines(
+        self, X: Any, names: np.ndarray, pairs: Pairs, scores: np.ndarray
+    ) -> np.ndarray:
+        """As `_learn`, from the usable trials."""
+        everyone = np.arange(scores.shape[1])
         self._calibrations = [Calibration.learn(self._fusion(), names, pairs, scores, everyone)]
         return scores @ self.coef_ + self.intercept_
 

@@ -122,6 +122,9 @@ class GuardedScorer(HeldOutScorer):
         """The lift by shared words (n_tests, n_speakers) in the members' `scores` over `scale`."""
         return np.zeros(scores[0].shape)
 
+    def _note_place(self, embedded: Bundle, voices: np.ndarray) -> None:
+        """Called on an adapted copy, with the recordings of its place and who is who in them."""
+
     def _standard(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
         """Scores on which strangers have mean 0 and deviation 1, and their lifts by words."""
         assert self._strangers is not None
