@@ -27,6 +27,7 @@ RECIPES = {
     "default()": sv.recipes.default,
     "ivector_plda()": sv.recipes.ivector_plda,
     **{f"hkpolyu({n})": partial(sv.recipes.hkpolyu, n) for n in (1, 2, 3)},
+    **{name: partial(sv.recipes.hkpolyu_member, name) for name in sv.recipes.HKPOLYU_MEMBERS},
 }
 RATE, FALSE_ALARM = 16000, 0.01
 N_LONE, N_GALLERIES, N_TESTS, N_NAMED, N_PAIRS, N_UNLABELLED = 60, 30, 100, 30, 60, 100
@@ -150,7 +151,8 @@ def main() -> None:
     parser.add_argument("--first", default="books-test", help="the table to change")
     parser.add_argument("--room", type=Path, help="an impulse response at 16 kHz")
     options = parser.parse_args()
-    training = pd.concat(map(decoded, sorted(options.folder.glob("*-train.csv"))))
+    if any(RECIPES[name] for name in options.only):
+        training = pd.concat(map(decoded, sorted(options.folder.glob("*-train.csv"))))
     tables = sorted(options.folder.glob("*-test.csv"), key=lambda p: (p.stem != options.first, p))
     models = {
         name: RECIPES[name]().fit(training, training.speaker)

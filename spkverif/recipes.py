@@ -230,7 +230,9 @@ def hkpolyu(system: int = 1, n_components: int = 512, jsf_factors: str = "speake
         if any(name in chosen for chosen in choices.values())
     ]
     # The same words in another voice fool GSV most, and FSH, which keeps only voices, least.
-    settings: dict[str, Any] = {"train_on": "calibration?", "wording": {"GSV": 1.0, "FSH": -1.5}}
+    # A fusion is fooled less than GSV alone.
+    wording = {"GSV": 1.0, "FSH": -1.5} if system == 2 else {"GSV": 0.35, "FSH": -0.5}
+    settings: dict[str, Any] = {"train_on": "calibration?", "wording": wording}
     if system == 1:
         return _hkpolyu_model(LinearFusion(members, **settings), n_components)
     n_best = 1 if system == 2 else 3
