@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.fft
 
+from ..base.models import run_steps, split
+from ..compose.steps import is_foreign
 from ._audio import open_audio
 from ._base import map_recordings
 from .recordings import Recording, as_corpus, split_corpus
@@ -35,6 +38,23 @@ def _blur(recording: Recording) -> float:
     return float(np.interp((loud - quiet).min(), _CONTRASTS, [1, 0]))
 
 
-def blurs_of(X: Any, rows: np.ndarray) -> np.ndarray:
-    """Return the blur of some recordings, from 0 for clear speech to 1, of shape (n_rows,)."""
-    return np.array(map_recordings(_blur, split_corpus(as_corpus(X).iloc[rows])[0]))
+def _as_read(model: Any, corpus: Any) -> pd.DataFrame | None:
+    """The corpus as our first step gets it, since a user's may complete the paths, say."""
+    steps, scorer = split(model)
+    for step in steps:
+        if not is_foreign(step):
+            return corpus
+        corpus = run_steps([step], corpus)
+        if not (isinstance(corpus, pd.DataFrame) and "path" in corpus):
+            return None
+    return _as_read(scorer._members()[0], corpus) if scorer._members() else None
+
+
+def blurs_of(model: Any, X: Any, rows: np.ndarray) -> np.ndarray:
+    """Return the blur of some recordings, from 0 for clear speech to 1, of shape (n_rows,).
+
+    It is 0 where a user's own step of `model` reads the audio.
+    """
+    if (corpus := _as_read(model, as_corpus(X).iloc[rows])) is None:
+        return np.zeros(len(rows))
+    return np.array(map_recordings(_blur, split_corpus(corpus)[0]))

@@ -33,7 +33,7 @@ def hearing_of(model: Any, X: Any) -> Hearing | None:
         and any(tags_of(part).reads_audio for part in fitted_parts(model))
         and step_without_distortions(model, X) is None
     )
-    return Hearing(partial(doubles_of, X), partial(blurs_of, X)) if is_heard else None
+    return Hearing(partial(doubles_of, X), partial(blurs_of, model, X)) if is_heard else None
 
 
 def guarded_speakers(model: Any, X: Any, embedded: Bundle, groups: Groups, alone: bool) -> Bundle:

@@ -2,15 +2,18 @@ import numpy as np
 import pytest
 import scipy.signal
 import soxr
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import spkverif as sv
 from spkverif.frontend.blur import blurs_of
 
 RATE = 16000
+MODEL = make_pipeline(sv.FrontEnd(), sv.CosineScorer())
 
 
 def blur(wave, rate=RATE):
-    return blurs_of([(wave, rate)], np.arange(1)).item()
+    return blurs_of(MODEL, [(wave, rate)], np.arange(1)).item()
 
 
 def noise(wave, decibels):
@@ -44,7 +47,36 @@ def test_rate_gain_and_pauses_hardly_change_it(voice):
 
 def test_only_the_rows_asked_for_are_read(voice):
     recordings = [(voice + noise(voice, 0), RATE), "missing.wav", (voice, RATE)]
-    assert blurs_of(recordings, np.array([2, 0])).tolist() == [0, 1]
+    assert blurs_of(MODEL, recordings, np.array([2, 0])).tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:.*too little data")
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_the_audio_is_that_which_a_users_step_hands_on(is_inside):
+    corpus = sv.make_corpus(12, 2, 1, 1.5)
+    audio = {
+        name: sv.read_audio(path)[0] for name, path in zip(corpus.id, corpus.path, strict=True)
+    }
+
+    def look_up(table):
+        waves = [audio[key] + noise(audio[key], -12) for key in table["path"]]
+        return table.assign(path=[(wave, 8000) for wave in waves])
+
+    head = FunctionTransformer(look_up), sv.FrontEnd()
+    tail = sv.GMMUBM(4), sv.MAPAdapter(), sv.CosineScorer()
+    model = make_pipeline(*head, sv.Calibrated(make_pipeline(*tail)))
+    if is_inside:
+        model = make_pipeline(sv.Calibrated(make_pipeline(*head, *tail)))
+    keys = corpus.assign(path=corpus.id)
+    staff = sv.enroll(model.fit(keys, keys.speaker), keys[:1], ["ann"])
+    assert staff[-1].speakers_["site"]["blur"] > 0.8
+
+
+def test_audio_that_a_users_step_reads_has_no_known_blur():
+    own = make_pipeline(
+        FunctionTransformer(lambda table: np.ones((len(table), 2))), sv.CosineScorer()
+    )
+    assert blurs_of(own, ["a key"], np.arange(1)).tolist() == [0]
 
 
 @pytest.mark.parametrize("wave", [np.zeros(RATE), np.ones(100)])
