@@ -62,6 +62,10 @@ class WordGuard(NamedMembers, RatioScorer):
         self.wording_coef_ = self._wording_weights() / np.where(deviations > 0, deviations, np.inf)
         self.wording_intercept_ = -np.quantile(targets @ self.wording_coef_.T, _SPARED_TARGETS, 0)
 
+    def _line_of_trials(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        """The line that each trial is summed by, (n_tests, n_speakers), or one for them all."""
+        return np.array(0)
+
     def _on_lines(
         self,
         scores: list[np.ndarray],
@@ -71,8 +75,12 @@ class WordGuard(NamedMembers, RatioScorer):
         speakers: Bundle,
     ) -> np.ndarray:
         """Sum the members' scores of each trial by its own row of `weights` and `offsets`."""
-        weighted = (weights[0, k] * scores[k] for k in weights[0].nonzero()[0])
-        return sum(weighted, np.full(scores[0].shape, offsets[0]))
+        lines, total = self._line_of_trials(embedded, speakers), np.empty(scores[0].shape)
+        for place, (line, offset) in enumerate(zip(weights, offsets, strict=True)):
+            if (own := lines == place).any():
+                where = ... if own.all() else own
+                total[where] = sum((line[k] * scores[k][where] for k in line.nonzero()[0]), offset)
+        return total
 
     def _word_lifts(
         self, scores: list[np.ndarray], embedded: Bundle, speakers: Bundle, scale: float

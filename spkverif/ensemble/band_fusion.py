@@ -254,19 +254,6 @@ class BandFusion(LinearFusion):
         offsets = np.append(self.intercept_, self.narrow_intercept_)
         return self._on_lines(scores, weights, offsets, embedded, speakers)
 
-    def _on_lines(
-        self,
-        scores: list[np.ndarray],
-        weights: np.ndarray,
-        offsets: np.ndarray,
-        embedded: Bundle,
-        speakers: Bundle,
-    ) -> np.ndarray:
-        """Sum the members' scores of each trial by the line of its narrower side's band."""
-        bands = np.maximum(embedded["band"][:, None], speakers["band"])
-        total = np.empty(scores[0].shape)
-        for band, (line, offset) in enumerate(zip(weights, offsets, strict=True)):
-            if (own := bands == band).any():
-                where = ... if own.all() else own
-                total[where] = sum((line[k] * scores[k][where] for k in line.nonzero()[0]), offset)
-        return total
+    def _line_of_trials(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
+        """The band of each trial's narrower side."""
+        return np.maximum(embedded["band"][:, None], speakers["band"])
