@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -64,6 +64,13 @@ class Hearing:
             lambda some, speeds: self.doubles(rows[some], speeds),
             lambda some: self.blurs(rows[some]),
         )
+
+
+class Voices(NamedTuple):
+    """A guess at who speaks in unlabelled recordings."""
+
+    numbers: np.ndarray  # (n_recordings,) from 0
+    weights: np.ndarray  # (n_recordings,) by which no voice counts for many
 
 
 @dataclass(frozen=True)
@@ -183,8 +190,8 @@ class Scorer[Embedded: Rows, Speakers: Rows](ClassifierMixin, TransformerMixin, 
         """Let a whole gallery correct for what its speakers' recordings have in common."""
         return speakers
 
-    def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
-        """Discount what these recordings of a new place share. The `weights` sum to one."""
+    def _recentred(self, embedded: Bundle, voices: Voices) -> Recentring:
+        """Discount what these recordings of a new place share."""
         return Recentring(self)
 
     def _adapted(self, X: Any, hearing: Hearing | None) -> Self:

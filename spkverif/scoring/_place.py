@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..base.models import scorer_of, with_scorer
-from ..base.scorer import Hearing, Recentring
+from ..base.scorer import Hearing, Recentring, Voices
 from ..containers.bundles import Bundle, held_rows, n_rows, sparse_rows, take_rows
 from ..labels.speakers import Groups
 from ._site import standard_error
@@ -30,10 +30,10 @@ def _among(scorer: GuardedScorer, embedded: Bundle) -> np.ndarray:
     return scorer._standard(embedded, speakers)[0]
 
 
-def _recentred(scorer: GuardedScorer, embedded: Bundle, weights: np.ndarray) -> Recentring:
+def _recentred(scorer: GuardedScorer, embedded: Bundle, voices: Voices) -> Recentring:
     """Centre each member on these recordings."""
     members = zip(scorer.estimators_, embedded["members"], strict=True)
-    moves = [scorer_of(model)._recentred(z, weights / weights.sum()) for model, z in members]
+    moves = [scorer_of(model)._recentred(z, voices) for model, z in members]
     moved = copy.copy(scorer)
     moved.estimators_ = list(
         map(with_scorer, scorer.estimators_, (m.scorer for m in moves), strict=True)
@@ -58,18 +58,16 @@ def _recentred(scorer: GuardedScorer, embedded: Bundle, weights: np.ndarray) -> 
     return Recentring(moved, move_embedded, move_speakers)
 
 
-def _held_out_scores(
-    scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _held_out_scores(scorer: GuardedScorer, embedded: Bundle, voices: Voices) -> np.ndarray:
     """Scores and weights (2, n_pairs) of two voices each, from scorers centred on other voices."""
     random, scores = np.random.default_rng(0), []
     for _ in range(_N_REPEATS):
-        folds = (random.permutation(voices.max() + 1) % _N_FOLDS)[voices]
+        folds = (random.permutation(voices.numbers.max() + 1) % _N_FOLDS)[voices.numbers]
         for fold in range(_N_FOLDS):
             known, tried = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            move = _recentred(scorer, take_rows(embedded, known), weights[known])
+            move = _recentred(scorer, *take_rows((embedded, voices), known))
             among = _among(move.scorer, move.embedded(take_rows(embedded, tried)))  # type: ignore[arg-type]
-            own, shares = voices[tried], weights[tried]
+            own, shares = take_rows(voices, tried)
             differ = own[:, None] != own
             scores.append(np.c_[among[differ], np.outer(shares, shares)[differ]])
     return np.vstack(scores).T
@@ -106,22 +104,22 @@ def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, hearing: Hearing
     embedded = scorer.embed(X)
     if len(X) < MIN_RECORDINGS:
         raise _too_little(f"{len(X)} recordings")
-    voices, shares = guess_voices(_among(scorer, embedded))
-    n_voices = voices.max() + 1
+    voices = guess_voices(_among(scorer, embedded))
+    n_voices = voices.numbers.max() + 1
     if n_voices < MIN_VOICES:
         raise _too_little(f"these {len(X)} recordings seem to be of only {n_voices} voice(s)")
-    if _is_one_person(scorer, embedded, voices, hearing):
+    if _is_one_person(scorer, embedded, voices.numbers, hearing):
         raise _too_little(f"these {len(X)} recordings seem to be mostly of one voice")
 
-    scores, weights = _held_out_scores(scorer, embedded, voices, shares)
+    scores, weights = _held_out_scores(scorer, embedded, voices)
     shift = np.average(scores, weights=weights)
     spread = np.sqrt(np.average((scores - shift) ** 2, weights=weights))
     scale = max(spread, np.clip(_CAUTION * spread, _LEAST_SCALE, 1))
     error = scale * standard_error(n_voices * (n_voices - 1) / 2, n_voices)
-    move = _recentred(scorer, embedded, shares)
+    move = _recentred(scorer, embedded, voices)
     moved: Guarded = move.scorer  # type: ignore[assignment]
     moved._place = (float(shift + error / 2), float(scale))
-    moved._note_place(move.embedded(embedded), voices)
+    moved._note_place(move.embedded(embedded), voices.numbers)
     if hasattr(scorer, "speakers_"):
         moved.speakers_ = move.speakers(scorer.speakers_)
     return moved

@@ -5,19 +5,22 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from scipy.stats import norm
 
+from ..base.scorer import Voices
+
 #: Deviations above the pairs of two voices at which it is one: likely, by default, and surely.
 _ONE_VOICE = (2.0, 2.75, 3.75)
 _FEW_VOICES = 8
 _LEVELS = np.array([0.05, 0.25])  # quantiles that lie among those pairs
 _LEAST_DEVIATION = 0.8
 _N_ROUNDS = 3
+_MOST_OF_ONE_VOICE = 3  # times the recordings of the usual voice
 
 
-def guess_voices(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def guess_voices(scores: np.ndarray) -> Voices:
     """Number the voices of n recordings, from their standard scores (n, n).
 
-    Also returns weights (n,) by which each voice counts once. These join voices more readily: it
-    costs little to count two people once, and much to count one person twenty times.
+    The weights keep a regular from counting for much more than others do. They join voices more
+    readily than the numbers: it costs much to count one person twenty times.
 
     The place lifts all scores by an unknown amount, so the level of two voices is read from the
     low scores. Each round counts a voice of the last one once, however often it was recorded.
@@ -40,4 +43,6 @@ def guess_voices(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if voices.max() < _FEW_VOICES:  # or is it a class of children, say, who are all alike?
             likely, voices = voices, surely
         shares = 1 / np.bincount(likely)[likely]
-    return voices, shares
+    # Not once each: the noisiest recordings score high against everyone, and pass for one voice.
+    most = _MOST_OF_ONE_VOICE * np.median(np.bincount(likely))
+    return Voices(voices, np.minimum(1, most * shares))

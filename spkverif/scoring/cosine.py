@@ -10,14 +10,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from .._compute.parallel import matmul
-from ..base.scorer import Recentring, Scorer
+from ..base.scorer import Recentring, Scorer, Voices
 from ..containers.data import take
 from ..containers.state import State
 from ..containers.validation import as_vectors, check_choice
 from ..labels.speakers import Groups, training_rows
-
-_MAX_DAMPED = 16
-_LEAST_SHARE = 0.007  # a direction with this share of a place's energy, plus chance's, is halved
+from ._whitening import place_directions
 
 
 def to_unit_length(vectors: np.ndarray) -> np.ndarray:
@@ -99,15 +97,10 @@ class CosineScorer(Scorer[np.ndarray, np.ndarray]):
         if len(classes):
             self.n_features_in_ = speakers.shape[1]
 
-    def _recentred(self, embedded: np.ndarray, weights: np.ndarray) -> Recentring:
+    def _recentred(self, embedded: np.ndarray, voices: Voices) -> Recentring:
         # Whitening by the place's second moments removes its mean, and also what varies within
         # it. Being linear, it applies to enrolled speakers just as to recordings.
-        rows = embedded * np.sqrt(weights).astype(embedded.dtype)[:, None]
-        shares, mixes = np.linalg.eigh(matmul(rows, rows.T).astype(np.float64))
-        strong = np.flatnonzero(shares > 1e-6)[-_MAX_DAMPED:]
-        shares, floor = shares[strong], _LEAST_SHARE + 2 / embedded.shape[1]
-        lengths = np.sqrt((1 - np.sqrt(floor / (floor + shares))) / shares)
-        directions = matmul((mixes[:, strong] * lengths).T.astype(rows.dtype), rows)
+        directions = place_directions(embedded, voices)
         scorer = copy.copy(self)
         scorer._places = [*self._places, directions]
         return Recentring(scorer, partial(_damped, directions), partial(_damped, directions))

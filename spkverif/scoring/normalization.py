@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 
 from ..base.label_use import needs_labels
 from ..base.models import fit_background, with_scorer
-from ..base.scorer import Recentring
+from ..base.scorer import Recentring, Voices
 from ..base.wrapper import Wrapper
 from ..containers.bundles import Bundle, detached, take_rows
 from ..containers.state import State
@@ -123,8 +123,8 @@ class _CohortNorm(Wrapper):
                 speakers["moments"][rows] = self._moments(scores[rows][:, others])
         return speakers
 
-    def _recentred(self, embedded: Bundle, weights: np.ndarray) -> Recentring:
-        inner, scorer = self._inner._recentred(embedded, weights), copy.copy(self)
+    def _recentred(self, embedded: Bundle, voices: Voices) -> Recentring:
+        inner, scorer = self._inner._recentred(embedded, voices), copy.copy(self)
         if inner.scorer is self._inner:
             return Recentring(self)
         scorer.estimator_ = with_scorer(self.estimator_, inner.scorer)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from .._compute.parallel import matmul
-from ..base.scorer import Recentring, Scorer
+from ..base.scorer import Recentring, Scorer, Voices
 from ..compose.callers import warn_caller
 from ..containers.data import take
 from ..containers.state import State
@@ -221,8 +221,8 @@ class PLDA(Scorer[np.ndarray, dict[str, np.ndarray]]):
             "intercept": np.sum(np.log(other / same) - centres**2 / same, axis=1) / 2,
         }
 
-    def _recentred(self, embedded: np.ndarray, weights: np.ndarray) -> Recentring:
-        shift, scorer = weights @ embedded, copy.copy(self)
+    def _recentred(self, embedded: np.ndarray, voices: Voices) -> Recentring:
+        shift, scorer = np.average(embedded, 0, voices.weights), copy.copy(self)
         scorer._place = self._place + shift
 
         def moved(speakers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

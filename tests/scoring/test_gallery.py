@@ -5,9 +5,11 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import spkverif as sv
+from spkverif.base.scorer import Voices
 from spkverif.containers.bundles import sparse_rows
 from spkverif.labels.speakers import Groups
 from spkverif.scoring._site import Peers, corrected, gallery_correction, settled, unguarded
+from spkverif.scoring._voices import guess_voices
 
 WIDTH = 96
 SHIFT = np.random.default_rng(7).normal(size=WIDTH) * 0.9
@@ -168,12 +170,28 @@ def test_the_order_of_enrolment_does_not_matter(models, abroad):
     np.testing.assert_allclose(staff.transform(tests), at_once.transform(tests), atol=1e-6)
 
 
-def test_adapt_counts_a_talkative_speaker_once(models, abroad):
+def test_a_talkative_speaker_does_not_sway_adapt(models, abroad):
     others, regular = abroad(30, 1, seed=20), abroad(1, 75, seed=21)
     adapted = sv.adapt(models["cosine"], np.vstack([others, regular[5:]]))
     assert rates(adapted, abroad, 1)[0] < 0.025
     staff = sv.enroll(adapted, regular[:1], ["regular"])
     assert sv.verify(staff, regular[1:5], "regular", false_alarm=0.01).mean() > 0.5
+
+
+def test_adapt_may_hear_the_people_who_are_enrolled(embeddings):
+    # As in a supervector, a voice is a small part of many dimensions.
+    X, office = (embeddings(n, 8, seed=n, width=1500, noise=2) for n in (90, 8))
+    model = sv.Calibrated(sv.CosineScorer()).fit(X, X.table["speaker"])
+    there, labels = office.array + np.random.default_rng(0).normal(size=1500), office.table.speaker
+    staff = sv.enroll(sv.adapt(model, there), there[::8], labels[::8])
+    passes, is_own = accepted(staff, there), labels.to_numpy()[:, None] == staff.classes_
+    assert passes[is_own].mean() > 0.95 and passes[~is_own].mean() < 0.025
+
+
+def test_a_regular_counts_for_three_usual_voices():
+    people = np.repeat(np.arange(21), [60] + [2] * 20)
+    scores = np.random.default_rng(0).normal(size=(100, 100)) + 7 * (people[:, None] == people)
+    np.testing.assert_allclose(guess_voices(scores).weights, np.where(people, 1, 6 / 60))
 
 
 def test_adapt_leaves_its_source_as_it_is(models, abroad):
@@ -185,13 +203,22 @@ def test_adapt_leaves_its_source_as_it_is(models, abroad):
         sv.adapt(model.estimator_, X)
 
 
-def test_recentring_a_cosine_whitens_by_the_places_second_moments():
+def test_recentring_a_cosine_whitens_by_what_different_voices_share():
     random = np.random.default_rng(0)
     train, place, enrolled, tests = random.normal(size=(4, 12, 40)) + random.normal(size=(4, 1, 40))
     scorer = sv.CosineScorer().fit(train, np.arange(12))
     units = [scorer.embed(X) for X in (place, enrolled, tests)]
-    moved = scorer._recentred(units[0], np.full(12, 1 / 12))
-    metric = np.linalg.inv(units[0].T @ units[0] / 12 + (0.007 + 2 / 40) * np.eye(40))
+    voices = np.repeat(np.arange(5), [6, 3, 1, 1, 1])
+    weights = np.where(voices == 0, 0.5, 1)
+    moved = scorer._recentred(units[0], Voices(voices, weights))
+    rows = units[0] * np.sqrt(weights / 9)[:, None]
+    between = [[rows[i] @ rows[j] * (voices[i] != voices[j]) for j in range(12)] for i in range(12)]
+    values, mixes = np.linalg.eigh(between)
+    moments = (0.1 / 12 + 4 / 40) * np.eye(40)
+    for value, mix in zip(values[values > 1e-6], mixes.T[values > 1e-6], strict=True):
+        axis, breadth = mix @ rows, max(0, 1 / np.sum(mix**4) - 2) / 20
+        moments += breadth * value * np.outer(axis, axis) / (axis @ axis)
+    metric = np.linalg.inv(moments)
     expected = [
         [t @ metric @ e / np.sqrt((t @ metric @ t) * (e @ metric @ e)) for e in units[1]]
         for t in units[2]
@@ -204,7 +231,7 @@ def test_recentring_plda_is_enrolling_and_testing_about_the_places_mean(embeddin
     X, new = embeddings(), embeddings(6, seed=1)
     scorer = sv.PLDA().fit(X, X.table["speaker"])
     embedded, groups = scorer.embed(new), Groups.by_label(np.repeat([0, 1, 2], [1, 5, 12]))
-    moved = scorer._recentred(embedded[:4], np.full(4, 0.25))
+    moved = scorer._recentred(embedded[:4], Voices(np.arange(4), np.ones(4)))
     centred = embedded - embedded[:4].mean(axis=0)
     scores = moved.scorer.score_speakers(
         moved.scorer.embed(new), moved.speakers(scorer.enroll_speakers(embedded, groups))

@@ -1,0 +1,43 @@
+"""The directions in which a new place makes the vectors of different people alike."""
+
+import numpy as np
+
+from .._compute.parallel import matmul
+from ..base.scorer import Voices
+
+_MAX_DAMPED = 16
+# A direction is halved if it has the energy of this many recordings, plus so many dimensions'.
+_RECORDINGS_BY_CHANCE, _DIMENSIONS_BY_CHANCE = 0.1, 4
+_BREADTHS = (2, 22)  # recordings behind a direction: from a voice that was missed, to the place
+
+
+def _strongest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The largest positive eigenvalues (k,) of `products` (n, n), and their vectors (k, n)."""
+    values, vectors = np.linalg.eigh(products)
+    strong = np.flatnonzero(values > 1e-6)[-_MAX_DAMPED:]
+    return values[strong], vectors.T[strong]
+
+
+def _shared_between(vectors: np.ndarray, voices: Voices) -> np.ndarray:
+    """Factors (k, D) of the second moments that `vectors` (n, D) of different `voices` share.
+
+    Plain second moments hold each voice too, and the people there are those who get enrolled.
+    """
+    rows = vectors * np.sqrt(voices.weights / voices.weights.sum()).astype(vectors.dtype)[:, None]
+    products = matmul(rows, rows.T).astype(np.float64)
+    shared, mixes = _strongest(products * (voices.numbers[:, None] != voices.numbers))
+    shared *= np.interp(1 / np.sum(mixes**4, axis=1), _BREADTHS, [0, 1])
+    in_all = np.vecdot(mixes, mixes @ products)
+    return matmul((mixes * np.sqrt(shared / in_all)[:, None]).astype(rows.dtype), rows)
+
+
+def place_directions(vectors: np.ndarray, voices: Voices) -> np.ndarray:
+    """Orthogonal directions (k, D) that whiten what a place's unit `vectors` (n, D) share.
+
+    A vector is whitened by losing its part along each, times the direction's squared length.
+    """
+    factors, (n_vectors, width) = _shared_between(vectors, voices), vectors.shape
+    shares, mixes = _strongest(matmul(factors, factors.T).astype(np.float64))
+    floor = _RECORDINGS_BY_CHANCE / n_vectors + _DIMENSIONS_BY_CHANCE / width
+    lengths = np.sqrt((1 - np.sqrt(floor / (floor + shares))) / shares)
+    return matmul((mixes * lengths[:, None]).astype(factors.dtype), factors)
