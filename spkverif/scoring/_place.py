@@ -9,7 +9,7 @@ from ..base.models import scorer_of, with_scorer
 from ..base.scorer import Hearing, Recentring, Voices
 from ..containers.bundles import Bundle, held_rows, n_rows, sparse_rows, take_rows
 from ..labels.speakers import Groups
-from ._site import standard_error
+from ._site import Place, standard_error
 from ._voices import guess_voices
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ _N_FOLDS, _N_REPEATS = 3, 3
 _N_CHECKED = 10
 _ONE_PERSON, _ONE_PERSONS_SHARE = 2.5, 0.5  # deviations, but at most this much of the targets' lead
 _CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
+# A member that cannot be centred, such as an SVM, lifts some pairs far more than the rest.
+_ALONE_IF_CENTRED, _ALONE_OTHERWISE = 0.1, 0.25
 
 
 def _among(scorer: GuardedScorer, embedded: Bundle) -> np.ndarray:
@@ -118,7 +120,10 @@ def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, hearing: Hearing
     error = scale * standard_error(n_voices * (n_voices - 1) / 2, n_voices)
     move = _recentred(scorer, embedded, voices)
     moved: Guarded = move.scorer  # type: ignore[assignment]
-    moved._place = (float(shift + error / 2), float(scale))
+    members = zip(moved.estimators_, scorer.estimators_, strict=True)
+    is_centred = all(scorer_of(new) is not scorer_of(old) for new, old in members)
+    alone = _ALONE_IF_CENTRED if is_centred else _ALONE_OTHERWISE
+    moved._place = Place(float(shift + error / 2), float(scale), alone)
     moved._note_place(move.embedded(embedded), voices.numbers)
     if hasattr(scorer, "speakers_"):
         moved.speakers_ = move.speakers(scorer.speakers_)

@@ -17,6 +17,7 @@ rooms, lines and noises.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,13 +36,15 @@ _DOUBLES_LEEWAYS = (0.0, 0.5)  # a true speaker scores a little against their do
 # margin for that keeps a model of one corpus at its false-alarm rate on another. It sets in
 # gradually, so that low scores stay as they are.
 _DOUBLES_MARGINS = (0.25, 2.15)
+_WEAK_LEADS, _LEAST_MARGINS = (2.0, 3.0), (0.65, 0.25)  # a weak model's doubles show least
+# In a range of very many leads, a few shared words lift a stranger as far as a true speaker.
+_RANGES_IN_LEADS, _FURTHER_MARGINS = (11.0, 15.0), (0.0, 0.85)
 _LEADS, _NOVELTY_MARGINS = (0.0, 3.0, 6.5), (0.0, 0.8, 1.75)  # by the targets' lead
 # Doubles show only a third of a mild room or noise, which their scatter can hide. So a blurred
 # recording adds this share of the margin, less this share of what they do show.
 _BLUR_MARGIN, _BLUR_SEEN = 0.8, 0.6
 _UNSEEN_FROM, _UNSEEN_SLOPE = 1.0, 0.7
 _PEERS_GAIN, _PEERS_LEEWAYS = 0.75, (1.5, 1.0)  # among peers, only a lift that stands out counts
-_ALONE_IF_ADAPTED = 0.25
 _PEERS = (2, 5)  # from no evidence, as two labels may be one person, to enough
 _LEAST_PAIRS = 3  # those of three people
 _USUAL_THRESHOLD = 2.5  # at about 1 % of false alarms
@@ -63,6 +66,15 @@ _LEAD, _ONE_PERSON = 2.0, (3.5, 6.0)
 _MAX_REPEATED = 0.2  # of the pairs; more such matches are the place's doing
 
 
+@dataclass(frozen=True)
+class Place:
+    """What `adapt` found: the strangers' shift and scale, and ``alone`` for want of peers."""
+
+    shift: float
+    scale: float
+    alone: float
+
+
 def unguarded(n_speakers: int) -> Bundle:
     """The sites of speakers whose scores are left as they are."""
     nobody = np.empty(0, np.int64)
@@ -80,6 +92,14 @@ def _room(lift: Any, own: Any) -> Any:
     return np.clip(1 - lift / np.maximum(own, 1), _LEAST_ROOM, 1)
 
 
+def _margins(own: np.ndarray, has_doubles: np.ndarray, lead: float) -> np.ndarray:
+    """The most that a score is held back for what no single recording shows, (n_speakers,)."""
+    least = np.interp(lead, _WEAK_LEADS, _LEAST_MARGINS)
+    further = np.interp(own / max(lead, 1), _RANGES_IN_LEADS, _FURTHER_MARGINS)
+    with_doubles = np.maximum(np.interp(own, _RANGES, _DOUBLES_MARGINS) + further, least)
+    return np.where(has_doubles, with_doubles, np.interp(lead, _LEADS, _NOVELTY_MARGINS))
+
+
 def corrected(
     scores: np.ndarray, lifts: np.ndarray, by_words: np.ndarray, site: Bundle, lead: float
 ) -> np.ndarray:
@@ -94,8 +114,7 @@ def corrected(
     among_peers = (scores - _PEERS_GAIN * stands_out - site["shift"]) / site["scale"]
     if not site["alone"].any():
         return among_peers
-    by_novelty = np.interp(lead, _LEADS, _NOVELTY_MARGINS)
-    margins = np.where(has_doubles, by_range(_DOUBLES_MARGINS), by_novelty)
+    margins = _margins(site["own"], has_doubles, lead)
     by_lead = np.interp(lead, _SHORT_LEADS, (_GAIN_AT_SHORT_LEAD, _DOUBLES_GAIN))
     gains = np.where(has_doubles, by_range((_DOUBLES_GAIN, by_lead)), _NOVELTY_GAIN)
     seen = np.maximum(lifts - np.where(has_doubles, by_range(_DOUBLES_LEEWAYS), 0), 0)
@@ -108,9 +127,9 @@ def corrected(
     return among_peers + site["alone"] * (alone - among_peers)
 
 
-def alone_weights(own_lifts: np.ndarray, trust: float, is_adapted: bool) -> np.ndarray:
+def alone_weights(own_lifts: np.ndarray, trust: float, place: Place | None) -> np.ndarray:
     """How far speakers must stand alone, given the lift that is left and the `trust` in peers."""
-    for_want_of_peers = (1 - trust) * (_ALONE_IF_ADAPTED if is_adapted else 1)
+    for_want_of_peers = (1 - trust) * (place.alone if place else 1)
     return np.maximum(for_want_of_peers, np.interp(own_lifts, _APART, [0, 1]))
 
 
@@ -146,7 +165,7 @@ def _usual_threshold(correction: tuple[float, float]) -> float:
 
 
 def settled(
-    site: Bundle, rows: np.ndarray, peers: Peers, beside: Sequence[Peers], is_adapted: bool
+    site: Bundle, rows: np.ndarray, peers: Peers, beside: Sequence[Peers], place: Place | None
 ) -> Bundle:
     """Revise a gallery's sites by the `peers` at `rows`, and by those of other models `beside`."""
     trust = float(np.interp(len(rows), _PEERS, [0, 1]))
@@ -154,10 +173,10 @@ def settled(
     everyone = peers.joined(beside if trust < 1 else ())
     shift, scale = max(map(gallery_correction, (peers, everyone)), key=_usual_threshold)
     peer_lift = _mean_lift(everyone.by_either)
-    if is_adapted:  # the weight of `alone` is then too small to keep a few peers out
+    if place:  # the weight of `alone` is then too small to keep a few peers out
         shift, scale, peer_lift = trust * shift, 1 + trust * (scale - 1), trust * peer_lift
     alone, is_guarded = site["alone"].copy(), site["is_guarded"]
-    alone[rows] = alone_weights((site["lift"][rows] - shift) / scale, trust, is_adapted)
+    alone[rows] = alone_weights((site["lift"][rows] - shift) / scale, trust, place)
     return site | {
         "shift": shift * is_guarded,
         "scale": np.where(is_guarded, scale, 1.0),

@@ -23,7 +23,7 @@ from ..labels.speakers import Groups
 from ..trials.rule import Pairs
 from ._novelty import Novelty
 from ._place import adapted_to
-from ._site import Peers, alone_weights, corrected, settled, unguarded
+from ._site import Peers, Place, alone_weights, corrected, settled, unguarded
 from .held_out import HeldOutScorer
 
 MIN_SPEAKERS = 10  # in the held-out trials
@@ -66,7 +66,7 @@ class GuardedScorer(HeldOutScorer):
 
     _saved = State({"_strangers": "nontargets", "_place": "place", "_novelty": "novelty"})
     _strangers: Strangers | None  # None if nothing was learnt
-    _place: tuple[float, float] | None  # the shift and scale that `adapt` found
+    _place: Place | None
     _novelty: Novelty | None
 
     def learn_background(self, X: Any, y: np.ndarray) -> Bundle:
@@ -128,7 +128,7 @@ class GuardedScorer(HeldOutScorer):
     def _standard(self, embedded: Bundle, speakers: Bundle) -> tuple[np.ndarray, np.ndarray]:
         """Scores on which strangers have mean 0 and deviation 1, and their lifts by words."""
         assert self._strangers is not None
-        shift, scale = self._place or (0.0, 1.0)
+        shift, scale = (self._place.shift, self._place.scale) if self._place else (0.0, 1.0)
         scores = self._member_scores(embedded, speakers)
         centred = self._combine(scores, embedded, speakers) - self._strangers.mean
         by_words = self._word_lifts(scores, embedded, speakers, scale)
@@ -234,7 +234,7 @@ class GuardedScorer(HeldOutScorer):
                 own, some = take_rows(probes, np.arange(span.start, span.stop)), chosen[span]
                 found = self._with_lifts(own, take_rows(speakers, some))
                 self._note_own_lifts(own, site, some, found)
-            site["alone"][chosen] = alone_weights(site["lift"][chosen], 0, bool(self._place))
+            site["alone"][chosen] = alone_weights(site["lift"][chosen], 0, self._place)
         else:
             site["probe"] = sparse_rows(len(groups), chosen, kept)
         return speakers
@@ -261,7 +261,7 @@ class GuardedScorer(HeldOutScorer):
             return speakers
         site, peers = found
         rows = np.flatnonzero(site["probe"].part_of)
-        site = settled(site, rows, peers, beside, bool(self._place))
+        site = settled(site, rows, peers, beside, self._place)
         if len(rows) > _MAX_PEERS:  # so that a gallery which grows by ones stays light
             is_kept = site["alone"] > 0
             is_kept[rows[_evenly(len(rows), _MAX_PEERS)]] = True
@@ -271,7 +271,7 @@ class GuardedScorer(HeldOutScorer):
     def _lifts(self, speakers: Bundle) -> np.ndarray:
         """How far each speaker's place lifts scores, as far as that is known."""
         site = speakers["site"]
-        adapted_by = self._place[0] if self._place else 0.0
+        adapted_by = self._place.shift if self._place else 0.0
         return adapted_by + site["shift"] + site["alone"] * (site["lift"] - site["shift"])
 
     def _check_can_decide(self, speakers: Bundle, question: Question) -> None:

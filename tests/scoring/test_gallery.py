@@ -89,7 +89,7 @@ def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
 
     def loss(among_the_enrolled):
         peers = Peers.of(40 * np.eye(6), nothing, nothing + among_the_enrolled)
-        found = settled(site, rows, peers, (), False)
+        found = settled(site, rows, peers, (), None)
         plain, repeated = (corrected(nothing + 8, nothing, nothing + w, found, 7) for w in (0, 4))
         return np.mean(plain - repeated)
 
@@ -99,7 +99,7 @@ def test_words_that_all_the_enrolled_say_are_not_held_back_twice():
 def test_three_people_are_held_to_the_lift_that_they_show():
     nothing = np.zeros((3, 3))
     site = unguarded(3) | {"is_guarded": np.ones(3, bool), "own": np.full(3, 40.0)}
-    site = settled(site, np.arange(3), Peers.of(4 + 36 * np.eye(3), nothing, nothing), (), False)
+    site = settled(site, np.arange(3), Peers.of(4 + 36 * np.eye(3), nothing, nothing), (), None)
     assert (corrected(nothing + 4, nothing, nothing, site, 7) <= 0).all()
 
 
@@ -138,6 +138,24 @@ def test_doubles_count_for_more_at_a_short_lead_and_a_wide_range(own, is_stricte
     assert short < long - 0.5 if is_stricter else short == long
 
 
+@pytest.mark.parametrize(
+    "own, lead, margin", [(5, 2, 0.65), (5, 3, 0.25), (40, 6, 2.15), (60, 6, 2.15), (60, 3.5, 3)]
+)
+def test_the_margin_goes_by_the_models_range_and_lead(own, lead, margin):
+    site = unguarded(1) | {"alone": np.ones(1), "own": np.full(1, float(own))}
+    site["doubles"] = sparse_rows(1, np.arange(1), np.zeros(1))
+    found = corrected(*np.array([9.0, 0, 0]).reshape(3, 1, 1), site, lead)
+    assert found.item() == pytest.approx((9 - margin) / (1 - margin / own))
+
+
+def test_adapt_leaves_more_of_the_margin_where_it_cannot_centre(models, embeddings, abroad):
+    X, there = embeddings(60, 3, width=WIDTH, noise=0.9), abroad(40, seed=1)
+    svm = sv.Calibrated(sv.SupervectorSVM()).fit(X, X.table["speaker"])
+    for model, weight in ((models["cosine"], 0.1), (models["plda"], 0.1), (svm, 0.25)):
+        staff = sv.enroll(sv.adapt(model, there), abroad(1, 1, seed=2), ["ann"])
+        assert staff.speakers_["site"]["alone"] == weight
+
+
 def test_blur_adds_to_the_margin_what_the_doubles_do_not_show():
     def held_back(blur, lift):
         site = unguarded(1) | {
@@ -149,8 +167,8 @@ def test_blur_adds_to_the_margin_what_the_doubles_do_not_show():
         return 20 - corrected(*np.array([20.0, lift, 0]).reshape(3, 1, 1), site, 7).item()
 
     extras = [held_back(1, lift) - held_back(0, lift) for lift in (0, 2, 5)]
-    np.testing.assert_allclose(extras, [1.72, 0.82, 0], atol=1e-6)
-    assert held_back(0.5, 0) == pytest.approx(2.15 + 0.86)
+    np.testing.assert_allclose(extras, [2.4, 1.5, 0], atol=1e-6)
+    assert held_back(0.5, 0) == pytest.approx(3 + 1.2)
 
 
 @pytest.mark.parametrize("n_people", [1, 2, 5])
