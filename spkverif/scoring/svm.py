@@ -1,5 +1,6 @@
 """One linear SVM per speaker, against shared impostors."""
 
+import copy
 import warnings
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -40,12 +41,6 @@ class _Duals(NamedTuple):
     impostors: np.ndarray  # (n_speakers, n_impostors)
     own: np.ndarray  # (n_recordings,), each in the plane of its speaker
     intercept: np.ndarray  # (n_speakers,)
-
-
-def _planes(duals: _Duals, impostors: np.ndarray, vectors: np.ndarray, groups: Groups) -> Bundle:
-    coef = matmul(duals.impostors, impostors)
-    add_own(coef, read_only(vectors, coef.dtype), read_only(groups.index, np.int64), duals.own)
-    return {"coef": coef, "intercept": duals.intercept}
 
 
 def _dual_scores(tests: Bundle, speakers: Bundle) -> np.ndarray:
@@ -181,7 +176,10 @@ class SupervectorSVM(Scorer):
 
     def enroll_speakers(self, embedded: Bundle, groups: Groups) -> Bundle:
         vectors, cross = self._products(embedded)
-        return _planes(self._solve(vectors, cross, groups), self.impostors_, vectors, groups)
+        duals = self._solve(vectors, cross, groups)
+        coef = matmul(duals.impostors, self.impostors_)
+        add_own(coef, read_only(vectors, coef.dtype), read_only(groups.index, np.int64), duals.own)
+        return {"coef": coef, "intercept": duals.intercept}
 
     def score_speakers(self, embedded: Bundle, speakers: Bundle) -> np.ndarray:
         return matmul(embedded, speakers["coef"].T) + speakers["intercept"]
@@ -205,12 +203,13 @@ class SupervectorSVM(Scorer):
     def _enroll_background(self, embedded: Bundle, groups: Groups) -> Bundle:
         if self._has_own_hooks or embedded is not self.impostors_:  # a user's array may change
             return self.enroll_speakers(embedded, groups)
-        duals = self._solve(*self._products(embedded), groups)
-        return cache(partial(_planes, duals, embedded, embedded, groups))
+        as_fitted = copy.copy(self)  # whatever `set_params` does later
+        vars(as_fitted).pop("speakers_", None)  # or each fit would keep the one before it alive
+        return cache(partial(as_fitted.enroll_speakers, embedded, groups))
 
     @property
     def speakers_(self) -> Bundle:
-        """The planes. Those of `fit` are added up only once they are used or stored."""
+        """The planes. Those of `fit` are trained only once they are used or stored."""
         if (held := vars(self).get("speakers_")) is None:
             raise AttributeError("speakers_ is set by fit.")
         return held() if callable(held) else held

@@ -79,7 +79,7 @@ def test_the_same_vector_on_both_sides_gives_a_finite_model():
 def test_stopping_early_is_reported(monkeypatch):
     monkeypatch.setattr(svm, "_MAX_ITER", 2)
     with pytest.warns(ConvergenceWarning, match="unit length"):
-        sv.SupervectorSVM().fit(*draw(5, 3, 10))
+        sv.SupervectorSVM().fit_transform(*draw(5, 3, 10))
 
 
 def test_bad_input_is_named():
@@ -134,9 +134,9 @@ def test_the_planes_of_fit_do_not_depend_on_what_happens_before_their_first_use(
         np.testing.assert_array_equal(model.coef_, expected)
 
 
-def test_enrolling_others_never_adds_up_the_planes_of_the_background(monkeypatch):
-    sizes, planes = [], svm._planes
-    monkeypatch.setattr(svm, "_planes", lambda *args: sizes.append(len(args[-1])) or planes(*args))
+def test_enrolling_others_never_trains_the_planes_of_the_background(monkeypatch):
+    sizes, solve = [], svm.solve_each
+    monkeypatch.setattr(svm, "solve_each", lambda *a: sizes.append(len(a[-2])) or solve(*a))
     X, y = draw(6, 2, 30)
     sv.enroll(sv.SupervectorSVM().fit(X, y), X[:1], ["ann"]).transform(X)
     assert sizes == [1]
