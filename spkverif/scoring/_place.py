@@ -10,7 +10,7 @@ from ..base.scorer import Hearing, Recentring, Voices
 from ..containers.bundles import Bundle, held_rows, n_rows, sparse_rows, take_rows
 from ..labels.speakers import Groups
 from ._site import Place, standard_error
-from ._voices import guess_voices
+from ._voices import guess_voices, levelled_voices
 
 if TYPE_CHECKING:
     from .guarded import GuardedScorer
@@ -22,7 +22,6 @@ _N_FOLDS, _N_REPEATS = 3, 3
 _N_CHECKED = 10
 _ONE_PERSON, _ONE_PERSONS_SHARE = 2.5, 0.5  # deviations, but at most this much of the targets' lead
 _CAUTION, _LEAST_SCALE = 1.15, 0.4  # for a place whose strangers spread less than training's
-# A member that cannot be centred, such as an SVM, lifts some pairs far more than the rest.
 _ALONE_IF_CENTRED, _ALONE_OTHERWISE = 0.1, 0.25
 
 
@@ -75,6 +74,16 @@ def _held_out_scores(scorer: GuardedScorer, embedded: Bundle, voices: Voices) ->
     return np.vstack(scores).T
 
 
+def _measured(scorer: GuardedScorer, embedded: Bundle, voices: Voices, alone: float) -> Place:
+    """Where strangers will score once `scorer` is centred on these recordings."""
+    scores, weights = _held_out_scores(scorer, embedded, voices)
+    shift, n_voices = np.average(scores, weights=weights), voices.numbers.max() + 1
+    spread = np.sqrt(np.average((scores - shift) ** 2, weights=weights))
+    scale = max(spread, np.clip(_CAUTION * spread, _LEAST_SCALE, 1))
+    error = scale * standard_error(n_voices * (n_voices - 1) / 2, n_voices)
+    return Place(float(shift + error / 2), float(scale), alone)
+
+
 def _is_one_person(
     scorer: GuardedScorer, embedded: Bundle, voices: np.ndarray, hearing: Hearing | None
 ) -> bool:
@@ -106,24 +115,21 @@ def adapted_to[Guarded: GuardedScorer](scorer: Guarded, X: Any, hearing: Hearing
     embedded = scorer.embed(X)
     if len(X) < MIN_RECORDINGS:
         raise _too_little(f"{len(X)} recordings")
-    voices = guess_voices(_among(scorer, embedded))
+    voices = guess_voices(scores := _among(scorer, embedded))
     n_voices = voices.numbers.max() + 1
     if n_voices < MIN_VOICES:
         raise _too_little(f"these {len(X)} recordings seem to be of only {n_voices} voice(s)")
     if _is_one_person(scorer, embedded, voices.numbers, hearing):
         raise _too_little(f"these {len(X)} recordings seem to be mostly of one voice")
 
-    scores, weights = _held_out_scores(scorer, embedded, voices)
-    shift = np.average(scores, weights=weights)
-    spread = np.sqrt(np.average((scores - shift) ** 2, weights=weights))
-    scale = max(spread, np.clip(_CAUTION * spread, _LEAST_SCALE, 1))
-    error = scale * standard_error(n_voices * (n_voices - 1) / 2, n_voices)
     move = _recentred(scorer, embedded, voices)
     moved: Guarded = move.scorer  # type: ignore[assignment]
     members = zip(moved.estimators_, scorer.estimators_, strict=True)
-    is_centred = all(scorer_of(new) is not scorer_of(old) for new, old in members)
-    alone = _ALONE_IF_CENTRED if is_centred else _ALONE_OTHERWISE
-    moved._place = Place(float(shift + error / 2), float(scale), alone)
+    if all(scorer_of(new) is not scorer_of(old) for new, old in members):
+        moved._place = _measured(scorer, embedded, voices, _ALONE_IF_CENTRED)
+    else:  # an SVM, say, for which the place goes on lifting some recordings far more than others
+        strangers = levelled_voices(scores, voices)
+        moved._place = _measured(scorer, embedded, strangers, _ALONE_OTHERWISE)
     moved._note_place(move.embedded(embedded), voices.numbers)
     if hasattr(scorer, "speakers_"):
         moved.speakers_ = move.speakers(scorer.speakers_)

@@ -12,7 +12,8 @@ _ONE_VOICE = (2.0, 2.75, 3.75)
 _FEW_VOICES = 8
 _LEVELS = np.array([0.05, 0.25])  # quantiles that lie among those pairs
 _LEAST_DEVIATION = 0.8
-_N_ROUNDS = 3
+_N_ROUNDS, _N_LEVELLINGS = 3, 2
+_LEAST_OTHERS = 4  # voices, to tell how far a recording is lifted
 _MOST_OF_ONE_VOICE = 3  # times the recordings of the usual voice
 
 
@@ -46,3 +47,16 @@ def guess_voices(scores: np.ndarray) -> Voices:
     # Not once each: the noisiest recordings score high against everyone, and pass for one voice.
     most = _MOST_OF_ONE_VOICE * np.median(np.bincount(likely))
     return Voices(voices, np.minimum(1, most * shares))
+
+
+def levelled_voices(scores: np.ndarray, voices: Voices) -> Voices:
+    """Guess again, without what each recording scores against all the other `voices`.
+
+    That splits the recordings which only passed for one voice, but also some true voices.
+    """
+    for _ in range(_N_LEVELLINGS):
+        others = voices.weights * (voices.numbers[:, None] != voices.numbers)
+        lifts = np.average(scores + scores.T, axis=1, weights=others) / 2
+        again = guess_voices(scores - lifts - lifts[:, None])
+        voices = again if again.numbers.max() >= _LEAST_OTHERS else voices
+    return voices

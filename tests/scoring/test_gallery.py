@@ -9,7 +9,7 @@ from spkverif.base.scorer import Voices
 from spkverif.containers.bundles import sparse_rows
 from spkverif.labels.speakers import Groups
 from spkverif.scoring._site import Peers, corrected, gallery_correction, settled, unguarded
-from spkverif.scoring._voices import guess_voices
+from spkverif.scoring._voices import guess_voices, levelled_voices
 
 WIDTH = 96
 SHIFT = np.random.default_rng(7).normal(size=WIDTH) * 0.9
@@ -210,6 +210,16 @@ def test_a_regular_counts_for_three_usual_voices():
     people = np.repeat(np.arange(21), [60] + [2] * 20)
     scores = np.random.default_rng(0).normal(size=(100, 100)) + 7 * (people[:, None] == people)
     np.testing.assert_allclose(guess_voices(scores).weights, np.where(people, 1, 6 / 60))
+
+
+def test_levelling_splits_recordings_that_score_high_against_everyone():
+    random, people = np.random.default_rng(0), np.arange(90) // 3
+    lifts, is_one = 2.0 * (people < 12), people[:, None] == people
+    scores = random.normal(size=(90, 90)) + lifts + lifts[:, None] + 7 * is_one
+    first = guess_voices(scores)
+    numbers = levelled_voices(scores, first).numbers
+    assert np.bincount(first.numbers).max() > 20
+    np.testing.assert_array_equal(numbers[:, None] == numbers, is_one)
 
 
 def test_adapt_leaves_its_source_as_it_is(models, abroad):
