@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import scipy.signal
 import soxr
+from _timing import timed
 from resemblyzer import VoiceEncoder, preprocess_wav
 from sklearn.pipeline import make_pipeline
 
@@ -83,7 +84,12 @@ def main() -> None:
         staff = sv.enroll(ready, [(waveform, RATE) for waveform in long[-6:]], range(6))
         ours = recordings_per_second(lambda w: sv.verify(staff, (w, RATE), 0), long[:100])
         theirs = recordings_per_second(resemblyzer, long[:100])
-        print(f"Recordings of 10 s per second: verify {ours:.1f}, Resemblyzer {theirs:.1f}")
+        batch = [(waveform, RATE) for waveform in long[:100]]
+        at_once = len(batch) / timed(sv.verify, staff, batch, 0)[0]
+        print(
+            f"Recordings of 10 s per second: verify {ours:.1f} one by one and {at_once:.1f} in a "
+            f"batch, Resemblyzer {theirs:.1f}"
+        )
 
     if options.only in (None, "ready"):
         print("| Corpus | Model | Wide-band | Women | Men | Telephone | One of each |")

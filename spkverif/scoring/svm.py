@@ -204,7 +204,7 @@ class SupervectorSVM(Scorer):
         if self._has_own_hooks or embedded is not self.impostors_:  # a user's array may change
             return self.enroll_speakers(embedded, groups)
         as_fitted = copy.copy(self)  # whatever `set_params` does later
-        vars(as_fitted).pop("speakers_", None)  # or each fit would keep the one before it alive
+        as_fitted.speakers_ = None  # or each fit would keep the one before it alive
         return cache(partial(as_fitted.enroll_speakers, embedded, groups))
 
     @property
