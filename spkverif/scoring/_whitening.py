@@ -8,7 +8,9 @@ from ..base.scorer import Voices
 _MAX_DAMPED = 16
 # A direction is halved if it has the energy of this many recordings, plus so many dimensions'.
 _RECORDINGS_BY_CHANCE, _DIMENSIONS_BY_CHANCE = 0.1, 4
-_BREADTHS = (2, 22)  # recordings behind a direction: from a voice that was missed, to the place
+# Voices behind a direction. With few, it is mostly their own, and damping it would hide them.
+_BREADTHS = (2, 22)
+_MOST_BY_VOICE = 0.3  # of a recording's energy; what a direction has beyond that is the place's
 
 
 def _strongest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +28,10 @@ def _shared_between(vectors: np.ndarray, voices: Voices) -> np.ndarray:
     rows = vectors * np.sqrt(voices.weights / voices.weights.sum()).astype(vectors.dtype)[:, None]
     products = matmul(rows, rows.T).astype(np.float64)
     shared, mixes = _strongest(products * (voices.numbers[:, None] != voices.numbers))
-    shared *= np.interp(1 / np.sum(mixes**4, axis=1), _BREADTHS, [0, 1])
+    by_voice = mixes**2 @ (voices.numbers[:, None] == np.unique(voices.numbers))
+    breadths = 1 / np.sum(by_voice**2, axis=1)
+    trusted = shared * np.interp(breadths, _BREADTHS, [0, 1]) ** 2
+    shared = np.maximum(trusted, shared - _MOST_BY_VOICE / breadths)
     in_all = np.vecdot(mixes, mixes @ products)
     return matmul((mixes * np.sqrt(shared / in_all)[:, None]).astype(rows.dtype), rows)
 

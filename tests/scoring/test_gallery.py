@@ -244,8 +244,9 @@ def test_recentring_a_cosine_whitens_by_what_different_voices_share():
     values, mixes = np.linalg.eigh(between)
     moments = (0.1 / 12 + 4 / 40) * np.eye(40)
     for value, mix in zip(values[values > 1e-6], mixes.T[values > 1e-6], strict=True):
-        axis, breadth = mix @ rows, max(0, 1 / np.sum(mix**4) - 2) / 20
-        moments += breadth * value * np.outer(axis, axis) / (axis @ axis)
+        axis, breadth = mix @ rows, 1 / np.sum(np.bincount(voices, mix**2) ** 2)
+        energy = max((max(0, breadth - 2) / 20) ** 2 * value, value - 0.3 / breadth)
+        moments += energy * np.outer(axis, axis) / (axis @ axis)
     metric = np.linalg.inv(moments)
     expected = [
         [t @ metric @ e / np.sqrt((t @ metric @ t) * (e @ metric @ e)) for e in units[1]]
