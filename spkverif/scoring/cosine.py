@@ -98,8 +98,8 @@ class CosineScorer(Scorer[np.ndarray, np.ndarray]):
             self.n_features_in_ = speakers.shape[1]
 
     def _recentred(self, embedded: np.ndarray, voices: Voices) -> Recentring:
-        # Whitening by the place's second moments removes its mean, and also what varies within
-        # it. Being linear, it applies to enrolled speakers just as to recordings.
+        # Whitening removes the place's mean, and also what varies within it. Being linear, it
+        # applies to enrolled speakers just as to recordings.
         directions = place_directions(embedded, voices)
         scorer = copy.copy(self)
         scorer._places = [*self._places, directions]
