@@ -72,6 +72,10 @@ class Voices(NamedTuple):
     numbers: np.ndarray  # (n_recordings,) from 0
     weights: np.ndarray  # (n_recordings,) by which no voice counts for many
 
+    def differ(self) -> np.ndarray:
+        """Whether two recordings are of two voices, of shape (n_recordings, n_recordings)."""
+        return np.asarray(self.numbers[:, None] != self.numbers)
+
 
 @dataclass(frozen=True)
 class Recentring:

@@ -68,9 +68,9 @@ def _held_out_scores(scorer: GuardedScorer, embedded: Bundle, voices: Voices) ->
             known, tried = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             move = _recentred(scorer, *take_rows((embedded, voices), known))
             among = _among(move.scorer, move.embedded(take_rows(embedded, tried)))  # type: ignore[arg-type]
-            own, shares = take_rows(voices, tried)
-            differ = own[:, None] != own
-            scores.append(np.c_[among[differ], np.outer(shares, shares)[differ]])
+            own = take_rows(voices, tried)
+            differ = own.differ()
+            scores.append(np.c_[among[differ], np.outer(own.weights, own.weights)[differ]])
     return np.vstack(scores).T
 
 

@@ -55,7 +55,7 @@ def levelled_voices(scores: np.ndarray, voices: Voices) -> Voices:
     That splits the recordings which only passed for one voice, but also some true voices.
     """
     for _ in range(_N_LEVELLINGS):
-        others = voices.weights * (voices.numbers[:, None] != voices.numbers)
+        others = voices.weights * voices.differ()
         lifts = np.average(scores + scores.T, axis=1, weights=others) / 2
         again = guess_voices(scores - lifts - lifts[:, None])
         voices = again if again.numbers.max() >= _LEAST_OTHERS else voices

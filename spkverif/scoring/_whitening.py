@@ -4,6 +4,7 @@ import numpy as np
 
 from .._compute.parallel import matmul
 from ..base.scorer import Voices
+from ..subspace._eigen import top_eigenpairs
 
 _MAX_DAMPED = 16
 # A direction is halved if it has the energy of this many recordings, plus so many dimensions'.
@@ -15,8 +16,8 @@ _MOST_BY_VOICE = 0.3  # of a recording's energy; what a direction has beyond tha
 
 def _strongest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest positive eigenvalues (k,) of `products` (n, n), and their vectors (k, n)."""
-    values, vectors = np.linalg.eigh(products)
-    strong = np.flatnonzero(values > 1e-6)[-_MAX_DAMPED:]
+    values, vectors = top_eigenpairs(products, _MAX_DAMPED)
+    strong = values > 1e-6
     return values[strong], vectors.T[strong]
 
 
@@ -27,7 +28,7 @@ def _shared_between(vectors: np.ndarray, voices: Voices) -> np.ndarray:
     """
     rows = vectors * np.sqrt(voices.weights / voices.weights.sum()).astype(vectors.dtype)[:, None]
     products = matmul(rows, rows.T).astype(np.float64)
-    shared, mixes = _strongest(products * (voices.numbers[:, None] != voices.numbers))
+    shared, mixes = _strongest(products * voices.differ())
     by_voice = mixes**2 @ (voices.numbers[:, None] == np.unique(voices.numbers))
     breadths = 1 / np.sum(by_voice**2, axis=1)
     trusted = shared * np.interp(breadths, _BREADTHS, [0, 1]) ** 2

@@ -16,7 +16,8 @@ _VALUES_PER_BLOCK = 2_000_000
 _MAX_OFFSET_ENERGY = 100  # times that about the means
 
 
-def _top_eigenpairs(matrix: np.ndarray, n_wanted: int) -> tuple[np.ndarray, np.ndarray]:
+def top_eigenpairs(matrix: np.ndarray, n_wanted: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues (k,) of a symmetric `matrix` (n, n), and their vectors (n, k)."""
     size = len(matrix)
     subset = (size - n_wanted, size - 1) if 0 < 5 * n_wanted < size else None
     values, vectors = scipy.linalg.eigh(
@@ -40,7 +41,7 @@ def _block_lanczos(
         basis, images = np.hstack([basis, new]), np.hstack([images, block])
         projected = np.pad(projected, (0, new.shape[1]))
         projected[-new.shape[1] :] = matmul(block.T, basis)  # eigh reads the lower triangle
-        values, mixing = _top_eigenpairs(projected.astype(start.dtype), n_wanted)
+        values, mixing = top_eigenpairs(projected.astype(start.dtype), n_wanted)
         vectors = matmul(basis, mixing)
         residuals = np.linalg.norm(matmul(images, mixing) - vectors * values, axis=0)
         noise = 100 * np.finfo(start.dtype).eps * values[0]
@@ -98,14 +99,14 @@ def principal_axes(
     noise = n_rows * (2 * eps + n_rows * _EPS64) ** 2 * energy
     is_dense = min(n_rows, width) <= max(_DENSE_SIZE, 8 * n_axes)
     if is_dense and width <= n_rows:
-        values, vectors = _top_eigenpairs(within_scatter(rows, within), n_axes)
+        values, vectors = top_eigenpairs(within_scatter(rows, within), n_axes)
         axes, noise = vectors.T, noise + 100 * _EPS64 * values[0]
     else:
         if energy > _MAX_OFFSET_ENERGY * spread:
             rows, energy = _about_means(rows, within), spread
         if is_dense:
             gram = centred(centred(matmul(rows, rows.T).astype(np.float64)).T)
-            values, vectors = _top_eigenpairs(gram, n_axes)
+            values, vectors = top_eigenpairs(gram, n_axes)
         else:
             start = random.standard_normal((n_rows, n_axes + _EXTRA_VECTORS))
             values, vectors = _block_lanczos(
